@@ -1,0 +1,1 @@
+"""Rescore Elasticsearch and OpenSearch results under any BM25 IDF policy."""

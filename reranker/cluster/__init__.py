@@ -1,0 +1,1 @@
+"""Talking to a cluster: requests, clients, connections and indexing."""

@@ -1,0 +1,1 @@
+"""What moved between the engine's order and each policy's, and why."""

@@ -1,0 +1,114 @@
+"""What a comparison learns from the engine. All else in a report is derived from it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ENGINE = "engine"
+INDEX_WIDE = "index-wide"
+
+Change = Literal["none", "shards", "idf", "k1-b", "lengths", "counts", "stop-words", "unmatched"]
+
+
+class Column(Struct, frozen=True):
+    """One way to order the documents.
+
+    The first is ENGINE, the native order. INDEX_WIDE, `lucene` on index-wide statistics, follows
+    when the index has several shards. A policy that changes more than the IDF is reached in
+    steps, one change each, and the last of them is the policy itself.
+    """
+
+    name: str
+    kind: Literal["engine", "index-wide", "step", "policy"]
+    previous: str | None  # the column that this one differs from by `change`
+    change: Change
+    preset: bool = False  # stands for a library, on the assumption of the index's tokens
+
+
+class Term(Struct, frozen=True):
+    """A scoring term of a query, with index-wide counts."""
+
+    field: str
+    text: str  # a token; for a phrase or a synonym group, the engine's text for it
+    n: int
+    N: int
+    idf: dict[str, float]  # by column
+
+
+class Match(Struct, frozen=True):
+    """A term in one document."""
+
+    term: int  # position in QueryEvidence.terms
+    freq: float
+    length: float  # as the engine stores it
+    contribution: dict[str, float]  # by column; 0 when the term's clause loses a dis_max
+    exact_length: int | None = None  # when a column uses it
+    shard_counts: tuple[int, int] | None = None  # n and N on its shard, when not index-wide
+
+
+class Place(Struct, frozen=True):
+    """A document's standing in one column."""
+
+    score: float | None  # None: it does not match
+    rank: int | None = None  # from 1; None: it does not match, or is somewhere below the top k
+    tie: tuple[int, int] | None = None  # first and last rank of those with this score, if several
+
+
+class Document(Struct, frozen=True):
+    """A document that is in some column's top k, or that the user named."""
+
+    index: str
+    id: str
+    title: str
+    excerpt: str
+    matches: list[Match]
+    places: dict[str, Place]  # by column; a score less its matches' contributions is not BM25
+    factor: float = 1.0  # what function_score or boosting multiplies its term scores by
+    named: bool = False
+
+
+class QueryEvidence(Struct, frozen=True):
+    id: str
+    text: str  # what the user typed, or the DSL as compact JSON
+    query: dict[str, Any]
+    terms: list[Term]
+    documents: list[Document]
+    top: dict[str, list[int]]  # by column: positions in `documents`, best first
+    window: int | None = None  # set when only so many of the engine's hits were reranked
+
+
+class Failure(Struct, frozen=True):
+    """A query that could not be compared."""
+
+    id: str
+    text: str
+    error: str
+
+
+class FieldStatistics(Struct, frozen=True):
+    documents: int
+    average_length: float
+    mean_idf: float | None = None  # of the whole vocabulary, when a policy needed it
+    mean_idf_exact: bool | None = None
+
+
+class Curve(Struct, frozen=True):
+    """A policy's IDF in one field, sampled for drawing."""
+
+    column: str
+    field: str
+    points: list[tuple[float, float]]  # (share of documents that hold a term, IDF)
+
+
+class Evidence(Struct, frozen=True):
+    engine: str  # such as "OpenSearch 3.5.0"
+    index: str
+    shards: int
+    size: int  # k
+    columns: list[Column]
+    fields: dict[str, FieldStatistics]
+    curves: list[Curve]
+    queries: list[QueryEvidence]
+    failures: list[Failure]
+    settings: dict[str, Any]  # such as the budget and the window
+    absent: list[str] = []  # judged or named ids that the index does not hold

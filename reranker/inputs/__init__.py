@@ -1,0 +1,1 @@
+"""Corpora, queries, judgements and config files, as people have them."""

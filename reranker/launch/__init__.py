@@ -1,0 +1,1 @@
+"""A real engine for a user who has none."""

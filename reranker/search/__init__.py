@@ -1,0 +1,1 @@
+"""Plans that get statistics and the true top k from a cluster."""
