@@ -1,0 +1,106 @@
+"""Real engines, both clients and the public corpora."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from elasticsearch import Elasticsearch
+
+from reranker.cluster.connect import connect
+from tests.support.proxy import as_elasticsearch, proxy
+
+DEFAULT_ENGINES = ["2.19", "3.5"]
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--engine",
+        action="append",
+        help="a local OpenSearch version, a container image or a URL; repeatable "
+        f"(default: {' and '.join(DEFAULT_ENGINES)})",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "engine_url" in metafunc.fixturenames:
+        engines = metafunc.config.getoption("engine") or DEFAULT_ENGINES
+        metafunc.parametrize("engine_url", engines, indirect=True, scope="session")
+
+
+def _fail_a_skip_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skip. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def engine_url(request):
+    if "://" not in request.param:
+        pytest.fail("name a running engine with --engine URL", pytrace=False)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def client(engine_url):
+    with connect(engine_url) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def elasticsearch_url(engine_url, client):
+    """A URL that the `elasticsearch` client accepts, whichever engine is behind it."""
+    if client.info()["version"].get("distribution") != "opensearch":
+        yield engine_url
+        return
+    with proxy(engine_url, as_elasticsearch) as front:
+        yield front.url
+
+
+@pytest.fixture(scope="session")
+def elasticsearch_client(elasticsearch_url):
+    with Elasticsearch(elasticsearch_url, request_timeout=300) as client:
+        yield client
+
+
+@pytest.fixture(scope="session", params=["opensearch-py", "elasticsearch"])
+def any_client(request, client, elasticsearch_client):
+    return client if request.param == "opensearch-py" else elasticsearch_client
+
+
+@pytest.fixture
+def index_name(client):
+    """A fresh name. Every index that starts with it is deleted after the test."""
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    yield name
+    # Elasticsearch 8 refuses to delete by wildcard.
+    for index in client.indices.get_alias(index=f"{name}*", expand_wildcards="all"):
+        client.indices.delete(index=index)
+
+
+def _shared(name):
+    if not (SHARED / name).is_dir():
+        pytest.skip(f"../shared/{name} is absent")
+    return SHARED / name
+
+
+@pytest.fixture(scope="session")
+def data():
+    return _shared("data")
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    return _shared("recordings")

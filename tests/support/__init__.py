@@ -1,0 +1,1 @@
+"""Servers and helpers that only the tests use."""
