@@ -4,3 +4,7 @@ MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_QUERY_CHARACTERS = 100_000
 MAX_DEPTH = 100  # of a query or an explanation
 MAX_RANK = 10_000  # from + size
+MAX_BLANK_LINES = 1_100_000  # in a row; a spreadsheet can end with 2**20 empty rows
+MAX_LIST_LINES = 2_000_000  # of a query or judgement file, which is held in memory
+MAX_LIST_CHARACTERS = 128 * 2**20
+MAX_SETTINGS_CHARACTERS = 4 * 2**20  # of a config file or a template

@@ -1,0 +1,174 @@
+"""A stream of documents from the files and folders that a corpus comes in."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from pathlib import Path
+
+from reranker import limits
+from reranker.errors import InputError, LimitError
+from reranker.inputs.documents import Choice, Columns, Document, documents_of
+from reranker.inputs.files import STDIN, Problem, Row, Rows, StrPath, open_text, read_text, suffix
+from reranker.inputs.json_rows import is_json, json_rows
+from reranker.inputs.names import listed
+from reranker.inputs.tables import Layout, split, table_rows, take_first_line, take_header
+
+_PROSE = {".txt", ".text", ".md", ".markdown", ".rst"}
+_JSON = {".json", ".jsonl", ".ndjson"}
+_DATA = {*_JSON, ".csv", ".tsv", ".parquet"}
+_UNREADABLE = {".xlsx", ".xls", ".ods", ".pdf", ".docx", ".zip", ".tar", ".tgz", ".bz2", ".xz"}
+
+
+def read_corpus(
+    paths: StrPath | Iterable[StrPath],
+    columns: Columns | None = None,
+    *,
+    announce: Callable[[str], None] = lambda _: None,
+) -> Iterator[Document | Problem]:
+    """Each row in file order, as a document or as the reason why it is not one.
+
+    `announce` is told which columns were taken, and of anything that was passed over.
+    """
+    given = columns or Columns()
+    sources = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
+    for path in sources:
+        if path != STDIN and not path.exists():
+            raise InputError(f"{path} does not exist")
+    return _documents(sources, given, announce)
+
+
+def _documents(
+    sources: list[Path], given: Columns, announce: Callable[[str], None]
+) -> Iterator[Document | Problem]:
+    numbers = count(1)  # runs on across files, so that row numbers serve as ids
+    told: set[str] = set()
+
+    def tell(name: str, choice: Choice) -> None:
+        if str(choice) not in told:
+            told.add(str(choice))
+            announce(f"{name}: {choice}")
+
+    for source in sources:
+        paths = _data_files(source, announce) if source.is_dir() else [source]
+        if not paths:
+            yield from (_prose(path, path.relative_to(source)) for path in _walk(source, _PROSE))
+        for path in paths:
+            if suffix(path) in _PROSE and not _has_columns(path, given):
+                if len(sources) == 1:
+                    announce(f"{path}: one document, as it has no header line such as `text`")
+                yield _prose(path, path)
+            else:
+                name = "standard input" if path == STDIN else str(path)
+                yield from documents_of(name, _rows(path, given, announce), given, numbers, tell)
+
+
+def _data_files(folder: Path, announce: Callable[[str], None]) -> list[Path]:
+    """A BEIR folder's corpus, or all of a folder's data files; none if it holds text files."""
+    beir = [path for path in sorted(folder.glob("corpus.*")) if suffix(path) in _DATA]
+    if len(beir) > 1:
+        raise InputError(f"{folder} holds {listed(path.name for path in beir)}; name one of them")
+    if beir:
+        return beir
+    data: list[Path] = []
+    prose, other = 0, 0
+    for path in _walk(folder):
+        if suffix(path) in _DATA:
+            data.append(path)
+        elif suffix(path) in _PROSE and path.stem.upper() not in ("README", "LICENSE", "SOURCE"):
+            prose += 1
+        elif suffix(path) not in _PROSE:
+            other += 1
+    if data and prose:
+        raise InputError(
+            f"{folder} holds both text files and data files such as {data[0].name}; "
+            "name the files to index"
+        )
+    if not data and next(_walk(folder, _PROSE), None) is None:
+        raise InputError(f"{folder} holds no files that end in {', '.join(sorted(_DATA | _PROSE))}")
+    if not data:
+        announce(f"{folder}: each text file is a document; id = its path, less the suffix")
+    if other:
+        announce(f"{folder}: passed over {other:,} that are neither text nor data files")
+    return data
+
+
+def _walk(folder: Path, suffixes: set[str] | None = None) -> Iterator[Path]:
+    """Files in order of name, without hidden ones."""
+    try:
+        names = sorted(os.listdir(folder))  # noqa: PTH208 (a million Paths would not fit)
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from error
+    for name in names:
+        path = folder / name
+        if name.startswith(".") or name == "__MACOSX":
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path, suffixes)
+        elif suffixes is None or suffix(path) in suffixes:
+            yield path
+
+
+def _prose(path: Path, name: Path) -> Document | Problem:
+    try:
+        text = read_text(path, limits.MAX_DOCUMENT_BYTES)
+    except LimitError:
+        raise
+    except InputError as error:
+        return Problem(str(path), str(error).removeprefix(f"{path}, "))
+    id_ = re.sub(r"(?i)\.\w+(\.gz)?$", "", name.as_posix())
+    return Document(id_, text.strip(), where=str(path))
+
+
+def _has_columns(path: Path, given: Columns) -> bool:
+    """Spreadsheets save tab-separated text as `.txt`."""
+    if suffix(path) != ".txt":
+        return False
+    try:
+        with open_text(path) as file:
+            header = take_header(file, given.known)
+    except InputError:
+        return False  # reading it as a document reports the fault
+    if header is None or header.preamble:
+        return False
+    return header.delimiter == "\t" and (len(header.columns) > 1 or header.columns == ["text"])
+
+
+def _rows(path: Path, given: Columns, announce: Callable[[str], None]) -> Rows:
+    if suffix(path) in _UNREADABLE:
+        raise InputError(f"{path}: {suffix(path)} is not read; unpack it, or save it as CSV")
+    if suffix(path) == ".parquet":
+        yield from _parquet_rows(path)
+        return
+    with open_text(path) as file:
+        if is_json(file) or suffix(path) in _JSON:
+            yield from json_rows(file)
+            return
+        layout = take_header(file, given.known)
+        if layout is None and re.match(r"\S*\d\S*\t", file.start()):
+            # No header, as in MS MARCO.
+            width = len(split(file.start(), "\t"))
+            names = ["id", "text"] if width == 2 else [str(n) for n in range(1, width + 1)]
+            announce(f"{file.name}: no header; the columns are called {listed(names)}")
+            layout = Layout("\t", names)
+        if layout and layout.preamble:
+            announce(f"{file.where()}: taken as the header; the lines above it are passed over")
+        yield from table_rows(file, layout or take_first_line(file))
+
+
+def _parquet_rows(path: Path) -> Rows:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise InputError(
+            f"{path}: Parquet needs pyarrow, which the `parquet` extra adds"
+        ) from error
+    numbers = count(1)
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(batch_size=256, use_threads=False):
+                for cells in batch.to_pylist():
+                    yield Row(f"{path}, row {next(numbers)}", cells)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from error

@@ -1,0 +1,180 @@
+"""A document, and which columns of a row make it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from reranker.errors import InputError
+from reranker.inputs.files import Problem, Row, Rows
+from reranker.inputs.names import as_id, as_text, find_column, listed, plain, suggestion, vocabulary
+
+T = TypeVar("T")
+
+ID = ("_id", "id doc_id document_id docno corpus_id passage_id pid", "uid cord_uid pmid uuid")
+TITLE = ("title", "headline heading subject")
+TEXT = (
+    "text",
+    "contents content body abstract description passage document article full_text "
+    "sentences sentence paragraph",
+    "summary snippet",
+)
+
+
+class Document(Struct, frozen=True):
+    id: str
+    text: str  # without the title
+    title: str = ""
+    extra: dict[str, Any] = {}  # the other columns
+    where: str = ""  # its file and line
+
+
+DocumentLike: TypeAlias = Document | Mapping[str, Any] | str
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user names. Those left out are chosen by their names."""
+
+    id: str | None = None  # "" numbers the rows
+    title: str | None = None  # "" takes none
+    text: Sequence[str] = ()  # several are joined by spaces
+    keep: Sequence[str] = ()  # stay among the other columns, even when taken as title or text
+
+    @property
+    def known(self) -> set[str]:
+        """The names by which a header is recognised."""
+        return vocabulary(ID, TITLE, TEXT) | {
+            plain(name) for name in (self.id, self.title, *self.text, *self.keep) if name
+        }
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The columns that one file's documents are made from."""
+
+    id: str | None
+    title: str | None
+    text: list[str]
+    other: list[str]
+
+    def __str__(self) -> str:
+        parts = [
+            f"id = {listed([self.id]) if self.id else 'the row number'}",
+            f"title = {listed([self.title]) if self.title else 'none'}",
+            f"text = {listed(self.text, ' + ') or 'the title alone'}",
+        ]
+        return ", ".join(parts) + (f"; also kept: {listed(self.other)}" if self.other else "")
+
+
+def choose(columns: Sequence[str], given: Columns) -> Choice:
+    id_, title = (name and _existing(name, columns) for name in (given.id, given.title))
+    text = [_existing(name, columns) for name in given.text]
+    for name in given.keep:
+        if name not in columns:
+            raise _no_column(name, columns)
+
+    def free() -> list[str]:
+        return [name for name in columns if name not in (id_, title, *text)]
+
+    if id_ is None:
+        id_ = find_column(free(), ID, role="the id", fix="name it with --id-column")
+    if title is None:
+        title = find_column(free(), TITLE, role="the title", fix="name it with --title-column")
+    if not text:
+        fix = "name one or more with --text-column"
+        if found := find_column(free(), TEXT, role="the text", fix=fix):
+            text = [found]
+        elif len(free()) == 1 and (id_ or title):
+            text = free()
+        elif free() or not title:
+            raise InputError(f"none of {listed(columns)} is clearly the text; {fix}")
+    return Choice(id_ or None, title or None, text, free())
+
+
+def documents_of(
+    name: str,
+    rows: Rows,
+    given: Columns,
+    numbers: Iterator[int],
+    announce: Callable[[str, Choice], None],
+) -> Iterator[Document | Problem]:
+    """Chooses the columns from the first rows, then makes a document of each row."""
+    first, rows = look_ahead(rows)
+    seen = dict.fromkeys(key for row in first if isinstance(row, Row) for key in row.cells)
+    if not seen:
+        raise InputError(str(first[0]) if first and isinstance(first[0], Problem) else _empty(name))
+    try:
+        choice = choose(list(seen), given)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    announce(name, choice)
+    # JSON rows may leave out an empty title, so the first title can come late.
+    title = choice.title or ("title" if given.title is None and "title" not in seen else None)
+    content = {title, *choice.text}
+    taken = {choice.id, *content} - set(given.keep)
+    for row, number in zip(rows, numbers, strict=False):
+        if isinstance(row, Problem):
+            yield row
+            continue
+        cells = row.cells
+        try:
+            if content.isdisjoint(cells):
+                raise ValueError(f"the row has no {listed(choice.text or [str(title)], ' or ')}")
+            yield Document(
+                as_id(cells.get(choice.id)) if choice.id else str(number),
+                " ".join(filter(None, [as_text(cells.get(column)) for column in choice.text])),
+                as_text(cells.get(title, "")) if title else "",
+                {key: value for key, value in cells.items() if key not in taken},
+                row.where,
+            )
+        except ValueError as error:
+            yield Problem(row.where, str(error))
+
+
+def as_documents(items: Iterable[DocumentLike | Problem]) -> Iterator[Document | Problem]:
+    """Documents as they are, or from plain texts and mappings with the usual column names."""
+    if isinstance(items, str | Mapping):
+        raise InputError("give the documents as a list of texts, mappings or Documents")
+    first, rest = look_ahead(iter(items))
+    if all(isinstance(item, Document | Problem) for item in first):
+        return rest  # type: ignore[return-value]
+    rows = (_as_row(item, f"document {number}") for number, item in enumerate(rest, 1))
+    return documents_of("the documents", rows, Columns(), count(1), lambda *_: None)
+
+
+def look_ahead(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
+    """The first 200 items or megabyte, and all the items again."""
+    first: list[T] = []
+    size = 0
+    for item in items:
+        first.append(item)
+        size += len(repr(item))
+        if len(first) == 200 or size > 2**20:
+            break
+    return first, chain(first, items)
+
+
+def _as_row(item: object, where: str) -> Row | Problem:
+    if isinstance(item, Mapping):
+        return Row(where, {str(key): value for key, value in item.items()})
+    if isinstance(item, str):
+        return Row(where, {"text": item})
+    return Problem(where, f"a {type(item).__name__} among texts or mappings")
+
+
+def _existing(name: str, columns: Sequence[str]) -> str:
+    alike = [column for column in columns if plain(column) == plain(name)]
+    if name in columns or len(alike) == 1:
+        return name if name in columns else alike[0]
+    raise _no_column(name, columns)
+
+
+def _no_column(name: str, columns: Sequence[str]) -> InputError:
+    return InputError(f"no column is named {name!r}; {suggestion(name, columns)}")
+
+
+def _empty(name: str) -> str:
+    return f"{name} holds no documents"

@@ -1,0 +1,176 @@
+"""Queries from plain lines, CSV, TSV, JSON, TREC topics or a BEIR folder."""
+
+import html
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from reranker import limits
+from reranker.errors import InputError, LimitError
+from reranker.inputs.documents import look_ahead
+from reranker.inputs.files import Row, StrPath, TextFile, in_folder, only_rows, open_text, suffix
+from reranker.inputs.json_rows import check_depth, is_json, json_rows, parse_json
+from reranker.inputs.names import as_id, as_text, find_column, listed, vocabulary
+from reranker.inputs.tables import DELIMITERS, Layout, split, table_rows, take_header
+
+Query: TypeAlias = str | dict[str, Any]
+
+QUERY_ID = ("query_id qid q_id", "_id", "id", "topic_id topic_number number num no")
+_QUERY = (
+    "query query_text queries",
+    "text",
+    "search_term search_terms search_query keyword keywords q",
+    "title",
+    "question",
+)
+# Enough to tell a bare clause from a row with unknown columns.
+_CLAUSES = re.compile(
+    r"match\w*|multi_match|terms?|bool|boosting|dis_max|combined_fields|\w*query_string"
+    r"|\w+_score|fuzzy|prefix|wildcard|regexp|range|nested|span_\w+|more_like_this"
+)
+
+
+def read_queries(path: StrPath) -> dict[str, Query]:
+    """Each query's text or DSL clause by its id, in file order. Without ids, they count from 1."""
+    path = in_folder(Path(path), "queries.*", "topics.*")
+    with open_text(path, held_in_memory=True) as file:
+        queries = collect_queries(_rows(file, suffix(path)), file.name)
+    if not queries:
+        raise InputError(f"{file.name} holds no queries")
+    return queries
+
+
+def collect_queries(rows: Iterator[Row], name: str) -> dict[str, Query]:
+    first, rows = look_ahead(rows)
+    columns = dict.fromkeys(key for row in first for key in row.cells)
+    id_column = find_column(columns, QUERY_ID, role=f"{name}: the id", fix="rename one")
+    columns.pop(id_column or "", None)
+    column = find_column(columns, _QUERY, role=f"{name}: the query", fix="rename one")
+    if column is None and first:
+        if len(columns) > 1:
+            raise InputError(f"{name}: none of {listed(columns)} is the query; name one `query`")
+        column = next(iter(columns), None)
+    queries: dict[str, Query] = {}
+    places: dict[str, str] = {}
+    for number, (where, cells) in enumerate(rows, 1):
+        try:
+            id_ = as_id(cells.get(id_column)) if id_column else str(number)
+        except ValueError as error:
+            raise InputError(f"{where}: {error}") from error
+        if id_ in places:
+            earlier = places[id_].rpartition(", ")[2]
+            raise InputError(f"{where}: the id {id_[:40]!r} is already on {earlier}; change one")
+        queries[id_], places[id_] = as_query(cells.get(column or ""), where), where
+    return queries
+
+
+def as_query(value: Any, where: str) -> Query:
+    """Checks a text or a clause against the limits."""
+    if isinstance(value, Mapping):
+        check_depth(value, where)
+        check_length(len(str(value)), where)
+        return clause_of(value, where)
+    try:
+        text = as_text(value).strip()
+    except ValueError as error:
+        raise InputError(f"{where}: a query is text or one DSL clause") from error
+    check_length(len(text), where)
+    if not text:
+        raise InputError(f"{where}: the query is empty; fill it in or remove it")
+    if re.match(r'\{\s*"\w+"\s*:\s*\{', text):
+        return as_query(parse_json(text, where), where)
+    return text
+
+
+def clause_of(value: Any, where: str) -> dict[str, Any]:
+    """The clause itself, whether or not it is wrapped as a search body."""
+    if isinstance(value, Mapping) and "query" in value:
+        # The rest of a body, such as a rescore or a sort, would change the ranking.
+        if rest := [key for key in value if key not in ("query", "size", "_source", "explain")]:
+            raise InputError(
+                f"{where}: only the `query` of a search is used; remove {listed(rest)}"
+            )
+        value = value["query"]
+    if not isinstance(value, Mapping) or len(value) != 1:
+        raise InputError(f'{where}: a DSL query is one clause, such as {{"match": {{...}}}}')
+    return dict(value)
+
+
+def check_length(length: int, where: str) -> None:
+    if length > limits.MAX_QUERY_CHARACTERS:
+        raise LimitError(
+            f"{where}: the query is past the limit of {limits.MAX_QUERY_CHARACTERS:,} characters; "
+            "shorten it"
+        )
+
+
+def _rows(file: TextFile, kind: str) -> Iterator[Row]:
+    if is_json(file):
+        return map(_with_bare_clause, only_rows(json_rows(file)))
+    if re.match(r"(?i)<(\?xml|top(ics?)?\b)", file.start()):
+        return _topics(file)
+    # A comma in a plain list of queries is part of a query.
+    tabular = kind in (".csv", ".tsv")
+    layout = take_header(file, vocabulary(QUERY_ID, _QUERY))
+    if layout is None:
+        layout = _without_header(file, DELIMITERS if kind == ".csv" else "\t")
+    elif not tabular and len(layout.columns) == 1:
+        layout = None
+    if layout is None:
+        lines = (line for line in file if not line.isspace())
+        return (Row(file.where(), {"query": _unquoted(line, kind)}) for line in lines)
+    return only_rows(table_rows(file, layout))
+
+
+def _without_header(file: TextFile, delimiters: str) -> Layout | None:
+    for delimiter in delimiters:
+        cells = split(file.start(), delimiter)
+        while cells and not cells[-1]:
+            cells.pop()
+        if len(cells) == 2 and re.fullmatch(r"\S*\d\S*", cells[0]):
+            return Layout(delimiter, ["id", "query"])
+        if len(cells) > 1:
+            raise InputError(
+                f"{file.where(file.line + 1)}: cannot tell which column is the query; "
+                "start the file with a header that has `query` and, for ids, `id`"
+            )
+    return None
+
+
+def _unquoted(line: str, kind: str) -> str:
+    cells = split(line, ",") if kind == ".csv" and line.startswith('"') else []
+    return cells[0] if len(cells) == 1 else line
+
+
+def _with_bare_clause(row: Row) -> Row:
+    clauses = {k: v for k, v in row.cells.items() if _CLAUSES.fullmatch(k) and isinstance(v, dict)}
+    if not clauses or "query" in row.cells:
+        return row
+    rest = {key: value for key, value in row.cells.items() if key not in clauses}
+    return Row(row.where, {**rest, "query": clauses})
+
+
+def _topics(file: TextFile) -> Iterator[Row]:
+    """TREC topics, in the classic form that closes no tags or as XML. The title is the query."""
+    line = file.line + 1
+    before, *parts = re.split(r"(?i)(?=<top(?:ic)?[\s>])", "".join(file))
+    line += before.count("\n")
+    for topic in parts:
+        number = _first(
+            topic,
+            r"<num>\s*(?:Number\s*:)?([^<]*)",
+            r"""^<topic[^<>]*\s(?:number|id)\s*=\s*["']([^"']*)""",
+        )
+        text = _first(topic, r"<query>([^<]*)", r"<title>\s*(?:Topic\s*:)?([^<]*)")
+        yield Row(file.where(line), {"id": number, "query": text})
+        line += topic.count("\n")
+
+
+def _first(topic: str, *patterns: str) -> str:
+    topic = re.sub(r"<!\[CDATA\[([^\]]*)\]\]>", lambda data: html.escape(data[1]), topic)
+    for pattern in patterns:
+        if found := re.search(pattern, topic, re.IGNORECASE):
+            text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), found[1])
+            return " ".join(text.split())
+    return ""
