@@ -4,29 +4,67 @@ opensearch-py serves as plain HTTP, because each `elasticsearch` client speaks o
 its own major version.
 """
 
+import json
+import os
+import ssl
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from opensearchpy import JSONSerializer, OpenSearch, SerializationError
+from opensearchpy import JSONSerializer, OpenSearch
+from urllib3 import Timeout
 
-TIMEOUT_SECONDS = 300
+from reranker.cluster.address import parse_address
+from reranker.cluster.credentials import signer
+from reranker.errors import InputError
+
+TIMEOUT = Timeout(connect=10, read=300)
+POOL_SIZE = 16
 
 
 class FastSerializer(JSONSerializer):
-    """Explanations are large, and msgspec decodes them faster than `json` does."""
+    """msgspec for speed. It refuses half a surrogate pair, which engines store and return."""
 
     def loads(self, s: str) -> Any:
         try:
             return msgspec.json.decode(s)
-        except msgspec.DecodeError as error:
-            raise SerializationError("the reply is not JSON", error) from error
+        except ValueError:
+            return super().loads(s)
 
     def dumps(self, data: Any) -> Any:
         if isinstance(data, str | bytes):
             return data
-        return msgspec.json.encode(data, enc_hook=self.default).decode()
+        try:
+            return msgspec.json.encode(data, enc_hook=self.default).decode()
+        except UnicodeEncodeError:
+            return json.dumps(data, default=self.default)
 
 
-def connect(url: str) -> OpenSearch:
-    """Make a client for `url`. It sends nothing yet, and leaves retries to `Transport`."""
-    return OpenSearch(url, serializer=FastSerializer(), timeout=TIMEOUT_SECONDS, max_retries=0)
+def connect(url: str, environ: Mapping[str, str] = os.environ) -> OpenSearch:
+    """Make a client for a URL or an Elastic Cloud id, with credentials from `environ`.
+
+    It sends nothing yet, and leaves retries to `Transport`.
+    """
+    address = parse_address(url)
+    ca_file = environ.get("RERANKER_CA_FILE")
+    return OpenSearch(
+        [{"host": address.host, "port": address.port, "url_prefix": address.prefix}],
+        use_ssl=address.tls,
+        ssl_context=_trusting(ca_file) if ca_file and address.tls else None,
+        http_auth=signer(address, environ),
+        serializer=FastSerializer(),
+        timeout=TIMEOUT,
+        pool_maxsize=POOL_SIZE,
+        max_retries=0,
+    )
+
+
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the chain and the host name
+    try:
+        context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise InputError(
+            f"RERANKER_CA_FILE must name a file of PEM certificates ({error.strerror})."
+        ) from error
+    return context
