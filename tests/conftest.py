@@ -8,9 +8,11 @@ import pytest
 from elasticsearch import Elasticsearch
 
 from reranker.cluster.connect import connect
+from reranker.launch.runner import PACKAGES
+from reranker.testing.engines import is_address, shared_engine_url
 from tests.support.proxy import as_elasticsearch, proxy
 
-DEFAULT_ENGINES = ["2.19", "3.5"]
+DEFAULT_ENGINES = list(PACKAGES)
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -23,10 +25,15 @@ def pytest_addoption(parser):
     )
 
 
+def _engines(config):
+    return config.getoption("engine") or DEFAULT_ENGINES
+
+
 def pytest_generate_tests(metafunc):
     if "engine_url" in metafunc.fixturenames:
-        engines = metafunc.config.getoption("engine") or DEFAULT_ENGINES
-        metafunc.parametrize("engine_url", engines, indirect=True, scope="session")
+        engines = _engines(metafunc.config)
+        ids = [engine.rpartition("@")[2] for engine in engines]  # with no password
+        metafunc.parametrize("engine_url", engines, ids=ids, indirect=True, scope="session")
 
 
 def _fail_a_skip_in_ci(report):
@@ -46,11 +53,21 @@ def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_surroundings(pytestconfig, tmp_path_factory):
+    """Keep the tests away from the developer's cluster, kept engine and container runtime."""
+    empty = tmp_path_factory.mktemp("surroundings")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RERANKER_URL", raising=False)
+        patch.setenv("RERANKER_STATE_DIR", str(empty))
+        if all(engine in PACKAGES or is_address(engine) for engine in _engines(pytestconfig)):
+            patch.setenv("DOCKER_HOST", f"unix://{empty}/no-runtime.sock")
+        yield
+
+
 @pytest.fixture(scope="session")
 def engine_url(request):
-    if "://" not in request.param:
-        pytest.fail("name a running engine with --engine URL", pytrace=False)
-    return request.param
+    return shared_engine_url(request.config, request.param)
 
 
 @pytest.fixture(scope="session")

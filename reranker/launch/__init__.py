@@ -1,1 +1,1 @@
-"""A real engine for a user who has none."""
+"""Starting a real engine for a user who has none: in a container, or as a local process."""

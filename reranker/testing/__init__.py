@@ -1,0 +1,1 @@
+"""The pytest plugin and its assertions. Importing it loads nothing but pytest."""

@@ -1,0 +1,52 @@
+"""The hooks and fixtures. pytest loads this in every suite, so the heavy imports wait."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from reranker.errors import RerankerError
+from reranker.testing.engines import WORKER_KEY, remove_engines, shared_engine_url, this_run
+
+if TYPE_CHECKING:
+    from opensearchpy import OpenSearch
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    meaning = (
+        "the engine for reranker's fixtures: an OpenSearch version, a container image or a URL "
+        "(default: Elasticsearch in a container if a runtime answers, or else a local OpenSearch)"
+    )
+    parser.getgroup("reranker").addoption("--reranker-engine", metavar="ENGINE", help=meaning)
+    parser.addini("reranker_engine", meaning)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    if node.gateway.spec.popen:  # a worker on another machine starts an engine of its own
+        node.workerinput[WORKER_KEY] = this_run(node.config)
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    remove_engines(config)
+
+
+@pytest.fixture(scope="session")
+def reranker_url(pytestconfig: pytest.Config) -> str:
+    """The URL of the run's one engine. RERANKER_URL is ignored, because tests write."""
+    engine = pytestconfig.getoption("reranker_engine") or pytestconfig.getini("reranker_engine")
+    try:
+        return shared_engine_url(pytestconfig, engine or None)
+    except RerankerError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@pytest.fixture(scope="session")
+def reranker_client(reranker_url: str) -> Iterator[OpenSearch]:
+    """An opensearch-py client for the run's engine."""
+    from reranker.cluster.connect import connect
+
+    with connect(reranker_url) as client:
+        yield client
