@@ -1,0 +1,232 @@
+"""Why a document moves at one step: a code, and a sentence with its numbers."""
+
+from collections.abc import Callable
+
+from reranker.comparison.crossing import Crossing
+from reranker.comparison.evidence import Change
+from reranker.comparison.findings import Cause, CauseCode
+from reranker.comparison.terms import is_saturated, share
+from reranker.comparison.wording import listing, percent, significant, times
+
+_RARE_ENOUGH = 0.5  # a lacking term is worth naming from this share of the query's highest IDF
+
+
+def explain(crossing: Crossing, change: Change) -> list[Cause]:
+    """The causes of a move at a step that makes this change, the stronger first."""
+    return _EXPLAINERS.get(change, _idf)(crossing)
+
+
+def _cause(crossing: Crossing, code: CauseCode, text: str, term: int | None = None) -> Cause:
+    return Cause(code, crossing.shift.after.column, text, term)
+
+
+def _idf(crossing: Crossing) -> list[Cause]:
+    term = crossing.deciding_term()
+    if term is None:
+        return [_bystander(crossing)]
+    if not is_saturated(crossing.shift.query.terms[term]):
+        cause = _reweighted(crossing, term)
+    elif crossing.direction * crossing.own_gains[term] > 0:
+        cause = _saturated(crossing, term)
+    else:
+        cause = _saturated_in_rivals(crossing, term)
+    return _with_factor(crossing, cause)
+
+
+def _saturated(crossing: Crossing, term: int) -> Cause:
+    """Its own score follows a saturated term's weight."""
+    shift, terms = crossing.shift, crossing.shift.query.terms
+    old, new = _idfs(crossing, term)
+    code: CauseCode = "saturated-gains" if new > old else "saturated-loses"
+    verb = "rises" if new > old else "falls"
+    if new < 0 <= old:
+        code, verb = "saturated-flips", "flips"
+    if crossing.direction > 0:
+        role = "lifted by"
+    else:
+        alone = len(crossing.matches) == 1
+        role = "held up only by" if alone else "loses most through"
+    text = (
+        f"{role} {shift.name(term)} ({times(crossing.matches[term].freq)}), which is in "
+        f"{percent(share(terms[term]))} of documents; its IDF {verb} {_from_to(old, new)}"
+    )
+    lacking = _lacking(crossing) if crossing.direction < 0 else ""
+    return _cause(crossing, code, f"lacks {lacking}; {text}" if lacking else text, term)
+
+
+def _saturated_in_rivals(crossing: Crossing, term: int) -> Cause:
+    """Others follow a saturated term's weight, and it has less of that term."""
+    shift = crossing.shift
+    rising = crossing.direction > 0
+    own, theirs = abs(crossing.own_gains[term]), abs(crossing.rival_gains[term])
+    verb = "lose" if rising else "gain"
+    match = crossing.matches.get(term)
+    holds = f"has it {times(match.freq)} and {verb}s {significant(own, 3)}" if match else "lacks it"
+    text = (
+        f"{'let up as others' if rising else 'passed by others that'} {verb} "
+        f"{significant(theirs, 3)} through {shift.name(term)} (in "
+        f"{percent(share(shift.query.terms[term]))} of documents, IDF "
+        f"{_from_to(*_idfs(crossing, term))}); this one {holds}"
+    )
+    return _cause(crossing, "let-up" if rising else "passed", text, term)
+
+
+def _reweighted(crossing: Crossing, term: int) -> Cause:
+    shift = crossing.shift
+    old, new = _idfs(crossing, term)
+    match = crossing.matches.get(term)
+    if match is None:
+        role = f"lacks {shift.name(term)}"
+    else:
+        more = abs(crossing.own_gains[term]) > abs(crossing.rival_gains[term])
+        role = f"leans {'more' if more else 'less'} on {shift.name(term)} ({times(match.freq)})"
+        role += f" than {crossing.others}"
+    text = (
+        f"{role}; that term is not saturated (in {percent(share(shift.query.terms[term]))} of "
+        f"documents), but its IDF goes {_from_to(old, new)}"
+    )
+    return _cause(crossing, "reweighted", text, term)
+
+
+def _bystander(crossing: Crossing) -> Cause:
+    """No term sets it apart, so it moves because others do."""
+    if crossing.direction > 0:
+        return _cause(crossing, "let-up", f"let up as others fall; {_scores(crossing)}")
+    return _cause(crossing, "passed", f"passed by others; {_scores(crossing)}")
+
+
+def _with_factor(crossing: Crossing, cause: Cause) -> list[Cause]:
+    """Adds the factor that works backwards: of two negative scores, the boosted one is lower."""
+    documents, factor = crossing.shift.query.documents, crossing.document.factor
+    rivals = [r for r in crossing.rivals if crossing.direction * (documents[r].factor - factor) > 0]
+    if not rivals:
+        return [cause]
+    totals = crossing.shift.after.contributions.sum(axis=1)
+    own = totals[crossing.position]
+    rivals = [rival for rival in rivals if totals[rival] < 0]
+    if own >= 0 or not rivals:
+        return [cause]
+    theirs = sum(documents[rival].factor for rival in rivals) / len(rivals)
+    text = (
+        f"its terms score {significant(own / factor)}, and a factor on a negative score works "
+        f"backwards: its factor of {factor:.3g}, against {theirs:.3g} for {crossing.others}, "
+        f"{'lifts' if crossing.direction > 0 else 'sinks'} it"
+    )
+    backwards = _cause(crossing, "negative-factor", text, cause.term)
+    crosses_anyway = all(
+        crossing.direction * (own / factor - totals[rival] / documents[rival].factor) > 0
+        for rival in rivals
+    )
+    return [cause, backwards] if crosses_anyway else [backwards, cause]
+
+
+def _shards(crossing: Crossing) -> list[Cause]:
+    text = "per-shard statistics, not the policy: "
+    match = crossing.deciding_match()
+    if match and match.shard_counts:
+        term = crossing.shift.query.terms[match.term]
+        text += (
+            f"{crossing.shift.name(match.term)} is in {match.shard_counts[0]:,} of "
+            f"{match.shard_counts[1]:,} documents on its shard and {term.n:,} of {term.N:,} in "
+            "the index; "
+        )
+    return [_cause(crossing, "shards", text + _scores(crossing))]
+
+
+def _k1_b(crossing: Crossing) -> list[Cause]:
+    text = "k1 and b weigh repeats and length differently: "
+    contributions = crossing.shift.after.contributions[crossing.position]
+    match = max(crossing.matches.values(), key=lambda m: abs(contributions[m.term]), default=None)
+    if match:
+        name = crossing.shift.name(match.term)
+        text += f"it has {name} {times(match.freq)} in {match.length:,.0f} tokens; "
+    return [_cause(crossing, "k1-b", text + _scores(crossing))]
+
+
+def _lengths(crossing: Crossing) -> list[Cause]:
+    text = "the engine rounds lengths down to one byte"
+    match = crossing.deciding_match()
+    if match and match.exact_length == match.length:
+        text += f", though its own {match.exact_length:,} tokens are stored exactly"
+    elif match and match.exact_length is not None:
+        text += f", and stores its {match.exact_length:,} tokens as {match.length:,.0f}"
+    return [_cause(crossing, "lengths", f"{text}; {_scores(crossing)}")]
+
+
+def _counts(crossing: Crossing) -> list[Cause]:
+    text = "the engine counts deleted documents and leaves out empty ones; counted the other way, "
+    term = crossing.deciding_term()
+    if term is not None:
+        text += f"the IDF of {crossing.shift.name(term)} goes {_from_to(*_idfs(crossing, term))}; "
+    return [_cause(crossing, "counts", text + _scores(crossing))]
+
+
+def _stop_words(crossing: Crossing) -> list[Cause]:
+    shift, term = crossing.shift, crossing.deciding_term()
+    if term is None:
+        return [_cause(crossing, "stop-words", f"stop words are dropped; {_scores(crossing)}")]
+    match = crossing.matches.get(term)
+    holds = f"it has {times(match.freq)}" if match else "it lacks"
+    text = f"{shift.name(term)}, which {holds}, is dropped as a stop word; {_scores(crossing)}"
+    return [_cause(crossing, "stop-words", text, term)]
+
+
+def _unmatched(crossing: Crossing) -> list[Cause]:
+    score = crossing.shift.before.places[crossing.position].score
+    if score is None:
+        text = "matches no query term, and is ranked all the same, at a score of 0"
+    else:
+        text = f"documents that match nothing are ranked at 0, above its {significant(score)}"
+    return [_cause(crossing, "unmatched", text)]
+
+
+def _idfs(crossing: Crossing, term: int) -> tuple[float, float]:
+    idf = crossing.shift.query.terms[term].idf
+    return idf[crossing.shift.before.column], idf[crossing.shift.after.column]
+
+
+def _from_to(old: float, new: float) -> str:
+    """Two figures, with enough digits to tell them apart."""
+    digits = next((d for d in range(3, 7) if significant(old, d) != significant(new, d)), 3)
+    return f"from {significant(old, digits)} to {significant(new, digits)}"
+
+
+def _scores(crossing: Crossing) -> str:
+    """Its score before and after, beside its rivals' mean."""
+    before, after = crossing.shift.before, crossing.shift.after
+    old, new = before.places[crossing.position].score, after.places[crossing.position].score
+    if old is None or new is None:
+        return "it no longer matches" if new is None else "it now matches"
+    text = f"its score stays {significant(old)}"
+    if old != new:
+        text = f"its score goes {_from_to(old, new)}"
+    pairs = [(before.places[r].score, after.places[r].score) for r in crossing.rivals]
+    scored = [(first, second) for first, second in pairs if None not in (first, second)]
+    if not scored:
+        return text
+    means = [sum(scores) / len(scored) for scores in zip(*scored, strict=True)]
+    return f"{text}, and that of {crossing.others} {_from_to(*means)}"
+
+
+def _lacking(crossing: Crossing) -> str:
+    """The query's weightiest terms that the document does not hold, in any field."""
+    terms, column = crossing.shift.query.terms, crossing.shift.after.column
+    held = {terms[term].text for term in crossing.matches}
+    floor = _RARE_ENOUGH * max(term.idf[column] for term in terms)
+    lacking = [
+        position
+        for position, term in enumerate(terms)
+        if term.text not in held and term.idf[column] > floor > 0
+    ]
+    lacking.sort(key=lambda position: -terms[position].idf[column])
+    return listing([crossing.shift.name(position) for position in lacking[:2]])
+
+
+_EXPLAINERS: dict[Change, Callable[[Crossing], list[Cause]]] = {
+    "shards": _shards,
+    "k1-b": _k1_b,
+    "lengths": _lengths,
+    "counts": _counts,
+    "stop-words": _stop_words,
+    "unmatched": _unmatched,
+}

@@ -1,0 +1,65 @@
+"""One document's move at one step, set against the documents that it changes places with."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reranker.comparison.evidence import Match
+from reranker.comparison.orders import Order
+from reranker.comparison.wording import quote
+
+
+class Shift:
+    """What one step does to every term's contribution to every document of a query."""
+
+    def __init__(self, before: Order, after: Order, labels: list[str]) -> None:
+        self.before = before
+        self.after = after
+        self.query = before.query
+        self.labels = labels
+
+    @cached_property
+    def gains(self) -> NDArray[np.float64]:
+        return self.after.contributions - self.before.contributions
+
+    def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
+        """The documents in the evidence that it overtakes (1) or falls behind (-1)."""
+        old, new = self.before.score_array, self.after.score_array
+        if direction > 0:
+            return np.flatnonzero((old > old[document]) & (new < new[document]))
+        return np.flatnonzero((old < old[document]) & (new > new[document]))
+
+    def name(self, term: int) -> str:
+        return quote(self.labels[term])
+
+
+class Crossing:
+    """A rank changes only relative to others, so a cause is what sets it apart from its rivals."""
+
+    def __init__(self, shift: Shift, position: int, direction: int) -> None:
+        self.shift = shift
+        self.position = position
+        self.direction = direction
+        self.document = shift.query.documents[position]
+        self.matches: dict[int, Match] = {match.term: match for match in self.document.matches}
+        self.rivals = shift.rivals(position, direction)
+        self.own_gains = shift.gains[position]
+        # A document far down crosses none that we hold; the others then stand in for its rivals.
+        others = shift.gains[self.rivals] if len(self.rivals) else shift.gains
+        self.rival_gains = others.sum(axis=0) / len(others)
+        self.swings = direction * (self.own_gains - self.rival_gains)
+
+    def deciding_term(self) -> int | None:
+        """The term that does most to carry it past its rivals."""
+        return int(self.swings.argmax()) if self.swings.any() else None
+
+    def deciding_match(self) -> Match | None:
+        """The same, among the terms that it holds."""
+        return max(self.matches.values(), key=lambda match: self.swings[match.term], default=None)
+
+    @property
+    def others(self) -> str:
+        return (
+            "the documents that it passes" if self.direction > 0 else "the documents that pass it"
+        )

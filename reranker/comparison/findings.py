@@ -1,0 +1,158 @@
+"""What a comparison concludes from its evidence. Sentences put terms and ids in backticks."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reranker.comparison.evidence import ENGINE, Change, Evidence
+
+CauseCode = Literal[
+    "shards",
+    "saturated-loses",
+    "saturated-gains",
+    "saturated-flips",
+    "reweighted",
+    "negative-factor",
+    "passed",
+    "let-up",
+    "k1-b",
+    "lengths",
+    "counts",
+    "stop-words",
+    "unmatched",
+]
+MoveKind = Literal["entered", "left", "up", "down"]
+
+
+class Cause(Struct, frozen=True):
+    code: CauseCode
+    column: str  # the step at which it acts
+    text: str
+    term: int | None = None  # position in QueryEvidence.terms of the term that decides it
+
+
+class Move(Struct, frozen=True):
+    """A document whose range of ranks under a policy lies wholly apart from the engine's."""
+
+    document: int  # position in QueryEvidence.documents
+    id: str
+    kind: MoveKind
+    causes: list[Cause]  # the one that moves it furthest comes first
+
+
+class Agreement(Struct, frozen=True):
+    """How alike two top k's are, with ties settled in favour of agreement."""
+
+    changed: bool
+    overlap: float
+    rbo: float
+    tau: float
+
+
+class Diff(Struct, frozen=True):
+    """One query under one policy, against the engine's order."""
+
+    agreement: Agreement
+    moves: list[Move]  # named documents, then those that entered or left, then the rest
+    term: int | None  # the term that decides the most movement
+
+
+class Note(Struct, frozen=True):
+    """Something that a reader needs in order to trust, or not to misread, the figures."""
+
+    code: str
+    text: str
+    warning: bool = False
+
+
+class QueryFindings(Struct, frozen=True):
+    id: str
+    diffs: dict[str, Diff]  # by column, as in Comparison.summaries
+    notes: list[Note]
+
+
+class Culprit(Struct, frozen=True):
+    """A term, and the number of changed queries in which it decides the most movement."""
+
+    term: str
+    share: float
+    saturated: bool
+    engine_idf: float
+    idf: float
+    queries: int
+
+
+class Step(Struct, frozen=True):
+    """One part of the gap between the engine and a policy, measured against the part before."""
+
+    column: str
+    change: Change
+    changed: int
+    overlap: float
+    moves: int  # of the policy's moves, those that this step contributes most to
+
+
+class Summary(Struct, frozen=True):
+    """One policy over all queries. The means are None when no query was compared."""
+
+    queries: int
+    changed: int
+    overlap: float | None
+    rbo: float | None
+    tau: float | None
+    worst: list[int]  # positions of the changed queries, least alike first
+    causes: dict[CauseCode, int]  # moves by their first cause, commonest first
+    culprits: list[Culprit]
+    steps: list[Step]  # empty when the policy is one step from the engine
+
+
+class Difference(Struct, frozen=True):
+    """A policy's measure less the engine's, over the judged queries."""
+
+    mean: float
+    wins: int
+    losses: int
+    interval: tuple[float, float] | None  # None with a single query
+    p: float | None
+    significant: bool
+
+
+class Effectiveness(Struct, frozen=True):
+    """One column against the judgements."""
+
+    means: dict[str, float]  # by measure
+    per_query: dict[str, dict[str, float]]  # by measure, then by query id
+    unjudged: float  # the share of its hits that have no judgement
+    differences: dict[str, Difference]  # by measure; for policies only
+
+
+class Evaluation(Struct, frozen=True):
+    queries: int
+    measures: dict[str, str]  # from our name to ir_measures': ndcg to nDCG@10
+    columns: dict[str, Effectiveness]
+    grades: dict[str, dict[str, int]]  # by query id, for the documents in the evidence
+    method: str
+    verdict: str
+
+
+class Comparison(Struct, frozen=True):
+    verdict: str
+    summaries: dict[str, Summary]  # by policy, after INDEX_WIDE if that differs from the engine
+    evaluation: Evaluation | None
+    notes: list[Note]
+    worst: list[int]  # positions of all queries, least alike under any policy first
+    queries: list[QueryFindings]  # in the order of evidence.queries
+    evidence: Evidence
+
+    @property
+    def policies(self) -> list[str]:
+        return policy_names(self.evidence)
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns that stand side by side."""
+        return [ENGINE, *self.summaries]
+
+
+def policy_names(evidence: Evidence) -> list[str]:
+    return [column.name for column in evidence.columns if column.kind == "policy"]

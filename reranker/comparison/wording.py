@@ -1,0 +1,57 @@
+"""How numbers, ranks and terms read in a sentence or a table."""
+
+from collections.abc import Sequence
+
+from reranker.comparison.evidence import Place
+
+
+def significant(value: float, digits: int = 4) -> str:
+    """A score to significant digits, so that a tiny one does not print as 0."""
+    if abs(value) >= 10**digits - 0.5:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def percent(share: float) -> str:
+    """A share that reads as 0% or 100% only when it is."""
+    if 0 < share < 0.01:
+        return f"{share * 100:.1g}%" if share >= 1e-6 else "<0.0001%"
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def rank_range(first: int, last: int) -> str:
+    return f"{first:,}" if first == last else f"{first:,}\N{EN DASH}{last:,}"
+
+
+def rank_text(place: Place, size: int) -> str:
+    """A rank, a tie's range of ranks, `>10` below the top ten, or `none` for no match."""
+    if place.tie:
+        return rank_range(*place.tie)
+    if place.rank:
+        return f"{place.rank:,}"
+    return "none" if place.score is None else f">{size:,}"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def times(frequency: float) -> str:
+    words: dict[float, str] = {1: "once", 2: "twice"}
+    rounded = round(frequency, 1) or frequency  # a sloppy phrase has a fractional frequency
+    return words.get(rounded, f"{rounded:,g} times")
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def quote(text: str) -> str:
+    """Someone else's text inside a sentence. Backticks mark it, so it cannot hold one."""
+    return "`" + shorten(text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}") or " ", 60) + "`"
+
+
+def listing(items: Sequence[str], limit: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    shown = [*items[:limit], f"{len(items) - limit:,} more"] if len(items) > limit else items
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
