@@ -6,8 +6,9 @@ from reranker.comparison.crossing import Crossing
 from reranker.comparison.evidence import Change
 from reranker.comparison.findings import Cause, CauseCode
 from reranker.comparison.terms import is_saturated, share
-from reranker.comparison.wording import listing, percent, significant, times
+from reranker.comparison.wording import from_to, listing, percent, significant, times
 
+_ROUNDING = 1e-6
 _RARE_ENOUGH = 0.5  # a lacking term is worth naming from this share of the query's highest IDF
 
 
@@ -48,7 +49,7 @@ def _saturated(crossing: Crossing, term: int) -> Cause:
         role = "held up only by" if alone else "loses most through"
     text = (
         f"{role} {shift.name(term)} ({times(crossing.matches[term].freq)}), which is in "
-        f"{percent(share(terms[term]))} of documents; its IDF {verb} {_from_to(old, new)}"
+        f"{percent(share(terms[term]))} of documents; its IDF {verb} {from_to(old, new)}"
     )
     lacking = _lacking(crossing) if crossing.direction < 0 else ""
     return _cause(crossing, code, f"lacks {lacking}; {text}" if lacking else text, term)
@@ -66,7 +67,7 @@ def _saturated_in_rivals(crossing: Crossing, term: int) -> Cause:
         f"{'let up as others' if rising else 'passed by others that'} {verb} "
         f"{significant(theirs, 3)} through {shift.name(term)} (in "
         f"{percent(share(shift.query.terms[term]))} of documents, IDF "
-        f"{_from_to(*_idfs(crossing, term))}); this one {holds}"
+        f"{from_to(*_idfs(crossing, term))}); this one {holds}"
     )
     return _cause(crossing, "let-up" if rising else "passed", text, term)
 
@@ -83,7 +84,7 @@ def _reweighted(crossing: Crossing, term: int) -> Cause:
         role += f" than {crossing.others}"
     text = (
         f"{role}; that term is not saturated (in {percent(share(shift.query.terms[term]))} of "
-        f"documents), but its IDF goes {_from_to(old, new)}"
+        f"documents), but its IDF goes {from_to(old, new)}"
     )
     return _cause(crossing, "reweighted", text, term)
 
@@ -114,7 +115,8 @@ def _with_factor(crossing: Crossing, cause: Cause) -> list[Cause]:
     )
     backwards = _cause(crossing, "negative-factor", text, cause.term)
     crosses_anyway = all(
-        crossing.direction * (own / factor - totals[rival] / documents[rival].factor) > 0
+        crossing.direction * (own / factor - totals[rival] / documents[rival].factor)
+        > -own * _ROUNDING
         for rival in rivals
     )
     return [cause, backwards] if crosses_anyway else [backwards, cause]
@@ -157,7 +159,7 @@ def _counts(crossing: Crossing) -> list[Cause]:
     text = "the engine counts deleted documents and leaves out empty ones; counted the other way, "
     term = crossing.deciding_term()
     if term is not None:
-        text += f"the IDF of {crossing.shift.name(term)} goes {_from_to(*_idfs(crossing, term))}; "
+        text += f"the IDF of {crossing.shift.name(term)} goes {from_to(*_idfs(crossing, term))}; "
     return [_cause(crossing, "counts", text + _scores(crossing))]
 
 
@@ -185,12 +187,6 @@ def _idfs(crossing: Crossing, term: int) -> tuple[float, float]:
     return idf[crossing.shift.before.column], idf[crossing.shift.after.column]
 
 
-def _from_to(old: float, new: float) -> str:
-    """Two figures, with enough digits to tell them apart."""
-    digits = next((d for d in range(3, 7) if significant(old, d) != significant(new, d)), 3)
-    return f"from {significant(old, digits)} to {significant(new, digits)}"
-
-
 def _scores(crossing: Crossing) -> str:
     """Its score before and after, beside its rivals' mean."""
     before, after = crossing.shift.before, crossing.shift.after
@@ -199,13 +195,13 @@ def _scores(crossing: Crossing) -> str:
         return "it no longer matches" if new is None else "it now matches"
     text = f"its score stays {significant(old)}"
     if old != new:
-        text = f"its score goes {_from_to(old, new)}"
+        text = f"its score goes {from_to(old, new)}"
     pairs = [(before.places[r].score, after.places[r].score) for r in crossing.rivals]
     scored = [(first, second) for first, second in pairs if None not in (first, second)]
     if not scored:
         return text
     means = [sum(scores) / len(scored) for scores in zip(*scored, strict=True)]
-    return f"{text}, and that of {crossing.others} {_from_to(*means)}"
+    return f"{text}, and that of {crossing.others} {from_to(*means)}"
 
 
 def _lacking(crossing: Crossing) -> str:

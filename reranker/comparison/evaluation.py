@@ -14,6 +14,7 @@ Judgements: TypeAlias = Mapping[str, Mapping[str, int]]
 
 MEASURES = {"ndcg": "nDCG", "mrr": "RR", "map": "AP", "recall": "R"}
 MAIN_MEASURE = "ndcg"
+_GRADES = range(-10_000, 10_001)  # trec_eval allocates a counter for every grade up to the highest
 
 
 def run_scores(query: QueryEvidence, column: str) -> dict[str, float]:
@@ -68,11 +69,12 @@ def evaluate(
 
 
 def _checked(query: str, grades: Mapping[str, int]) -> dict[str, int]:
-    try:
-        return {str(id): int(grade) for id, grade in grades.items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        message = f"The judgements for query {query!r} must map document ids to whole numbers."
-        raise InputError(message) from error
+    if not isinstance(grades, Mapping) or not all(grade in _GRADES for grade in grades.values()):
+        raise InputError(
+            f"The judgements for query {query!r} must map document ids to whole numbers from "
+            f"{min(_GRADES):,} to {max(_GRADES):,}."
+        )
+    return {str(id): int(grade) for id, grade in grades.items()}
 
 
 def _measure(

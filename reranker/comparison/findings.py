@@ -136,7 +136,7 @@ class Evaluation(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    verdict: str
+    verdict: list[str]  # sentences: whether the policy matters, where, and because of which term
     summaries: dict[str, Summary]  # by policy, after INDEX_WIDE if that differs from the engine
     evaluation: Evaluation | None
     notes: list[Note]

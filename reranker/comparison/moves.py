@@ -1,5 +1,6 @@
 """What entered, left and moved in one query, and at which step."""
 
+import math
 from collections import defaultdict
 
 from reranker.comparison.agreement import Alignment
@@ -37,11 +38,17 @@ class QueryDiffer:
         blame: defaultdict[int, float] = defaultdict(float)
         for position, document in enumerate(self.query.documents):
             listed = position in before or position in after
-            if not (listed or document.named) or not (rise := engine.rise(policy, position)):
+            if not (listed or document.named):
                 continue
+            rise = engine.rise(policy, position)
             kind: MoveKind = "up" if rise > 0 else "down"
             if (position in before) != (position in after):
                 kind = "entered" if position in after else "left"
+                # It has changed places with another, though its rank below the top k is unknown.
+                if not rise and math.inf in (*engine.span(position), *policy.span(position)):
+                    rise = 1 if kind == "entered" else -1
+            if not rise:
+                continue
             causes = self._causes(position, path, 1 if rise > 0 else -1)
             moves.append(Move(position, document.id, kind, causes))
             if listed and causes[0].term is not None:

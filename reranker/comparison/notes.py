@@ -6,41 +6,51 @@ from collections.abc import Iterator
 from reranker.comparison.evidence import INDEX_WIDE, Evidence, QueryEvidence
 from reranker.comparison.findings import Note, Summary, policy_names
 from reranker.comparison.terms import labels
-from reranker.comparison.wording import count, listing, percent, quote, rank_range, significant
+from reranker.comparison.wording import (
+    count,
+    from_to,
+    listing,
+    percent,
+    quote,
+    rank_range,
+    significant,
+)
 
 
-def verdict(evidence: Evidence, summaries: dict[str, Summary]) -> str:
+def verdict(evidence: Evidence, summaries: dict[str, Summary]) -> list[str]:
     """Whether the policy matters, where, and because of which term."""
     policies = policy_names(evidence)
     if not any(query.documents for query in evidence.queries) or not policies:
-        return "No query matched a document." if evidence.queries else "No query was compared."
+        return ["No query matched a document." if evidence.queries else "No query was compared."]
     top = f"top {evidence.size:,}"
     name = min(policies, key=lambda name: (-summaries[name].changed, summaries[name].rbo))
     summary = summaries[name]
     single = summary.queries == 1
     if not summary.changed:
         scope = "this query" if single else f"any of the {summary.queries:,} queries"
-        return f"No policy changes the {top} of {scope}."
+        return [f"No policy changes the {top} of {scope}."]
     if not any(_beyond_shards(summaries[policy]) for policy in policies):
-        return f"No policy changes a {top} by itself: every move comes from per-shard statistics."
+        return [f"No policy changes a {top} by itself: every move comes from per-shard statistics."]
 
     scope = "this query" if single else f"{summary.changed:,} of {summary.queries:,} queries"
-    text = f"{quote(name)} changes the {top} of {scope}"
+    extent = f"and keeps {percent(summary.overlap or 0)} of the engine's hits"
     if summary.overlap == 1:
-        text += ", in order only"
-    elif summary.overlap is not None:
-        text += f", keeping {percent(summary.overlap)} of the engine's hits"
-    text += "."
+        extent = "in order only"
+    sentences = [f"{quote(name)} changes the {top} of {scope}, {extent}."]
     if not single:
-        text += f" {quote(evidence.queries[summary.worst[0]].text)} changes most."
+        sentences.append(f"It changes {quote(evidence.queries[summary.worst[0]].text)} most.")
     if summary.culprits:
         culprit = summary.culprits[0]
-        text += (
-            f" The term that {'moves the most' if single else 'most often decides'} is "
-            f"{quote(culprit.term)}, in {percent(culprit.share)} of documents: its IDF goes from "
-            f"{significant(culprit.engine_idf, 3)} to {significant(culprit.idf, 3)}."
+        role = (
+            "moves the most"
+            if single
+            else f"decides most often ({count(culprit.queries, 'query', 'queries')})"
         )
-    return text
+        sentences.append(
+            f"The term that {role} is {quote(culprit.term)}, which is in {percent(culprit.share)} "
+            f"of documents: its IDF goes {from_to(culprit.engine_idf, culprit.idf)}."
+        )
+    return sentences
 
 
 def _beyond_shards(summary: Summary) -> bool:

@@ -33,9 +33,12 @@ class Order:
             return place.rank, place.rank
         if place.score is None:
             return math.inf, math.inf
-        if self.top and self.scores[document] == self.scores[self.top[-1]]:
-            return self.span(self.top[-1])[0], math.inf
-        return (self.span(self.top[-1])[1] if self.top else 0) + 1, math.inf
+        if not self.top or document == self.top[-1]:
+            return 1, math.inf
+        last = self.span(self.top[-1])
+        return (
+            last if self.scores[document] == self.scores[self.top[-1]] else (last[1] + 1, math.inf)
+        )
 
     def rise(self, after: "Order", document: int) -> float:
         """The ranks that the document is sure to gain; negative for a fall, 0 within a tie."""

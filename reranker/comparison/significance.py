@@ -36,4 +36,5 @@ def paired_difference(
         p = 1.0
     p = min(p * comparisons, 1.0)
     margin = error * float(stdtrit(freedom, 1 - ALPHA / comparisons / 2))
-    return Difference(mean, wins, losses, (mean - margin, mean + margin), p, p < ALPHA)
+    interval = max(mean - margin, -1.0), min(mean + margin, 1.0)  # measures lie from 0 to 1
+    return Difference(mean, wins, losses, interval, p, p < ALPHA)

@@ -12,6 +12,15 @@ def significant(value: float, digits: int = 4) -> str:
     return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
+def from_to(old: float, new: float) -> str:
+    """Two figures, with enough digits to tell them apart."""
+    for digits in (3, 4, 5, 6):
+        first, second = significant(old, digits), significant(new, digits)
+        if first != second:
+            break
+    return f"from {first} to {second}"
+
+
 def percent(share: float) -> str:
     """A share that reads as 0% or 100% only when it is."""
     if 0 < share < 0.01:

@@ -17,7 +17,7 @@ def check_writable(path: Path) -> None:
             raise InputError(f"Cannot save {path}: there is no folder {path.parent}. Create it.")
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot save {path}: it is a folder or a device. Name a file.")
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot save {path}: {error}.") from error
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot save {path}: its folder is not writable. Choose another.")

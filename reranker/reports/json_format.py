@@ -1,5 +1,6 @@
 """The JSON report: the whole comparison, from which every other format can be made."""
 
+import json
 import re
 
 import msgspec
@@ -21,7 +22,12 @@ class _Header(msgspec.Struct):
 
 def render(comparison: Comparison) -> str:
     fields = {"format": FORMAT, "version": VERSION, **msgspec.structs.asdict(comparison)}
-    text = msgspec.json.encode(fields).decode()
+    try:
+        text = msgspec.json.encode(fields).decode()
+    except UnicodeEncodeError:
+        # Engines store half an emoji where a title was cut through one. It is saved as "?".
+        text = json.dumps(msgspec.to_builtins(fields), ensure_ascii=False)
+        text = text.encode(errors="replace").decode()
     # JSON allows these as they are, but a terminal would act on them.
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
@@ -41,6 +47,23 @@ def parse(data: bytes, source: str) -> Comparison:
             f"{VERSION}. Upgrade reranker, or run the comparison again."
         )
     try:
-        return msgspec.json.decode(data, type=Comparison)
+        comparison = msgspec.json.decode(data, type=Comparison)
+        _check_references(comparison)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is damaged ({error}). Run the comparison again.") from error
+    return comparison
+
+
+def _check_references(comparison: Comparison) -> None:
+    """Types cannot tell that someone has cut a query or a column from one part only."""
+    evidence = comparison.evidence
+    columns = {column.name for column in evidence.columns}
+    ids = [query.id for query in evidence.queries]
+    if ids != [query.id for query in comparison.queries] or len(ids) != len(comparison.worst):
+        raise ValueError("its parts list different queries")
+    if not {*comparison.policies} <= {*comparison.shown} <= columns:
+        raise ValueError("its parts list different columns")
+    for query in evidence.queries:
+        listed = (position for top in query.top.values() for position in top)
+        if query.top.keys() != columns or max(listed, default=-1) >= len(query.documents):
+            raise ValueError(f"query {query.id!r} lacks a column or a document")

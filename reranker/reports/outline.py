@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from reranker.comparison.agreement import METHOD
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document, QueryEvidence
 from reranker.comparison.findings import Comparison, Diff, MoveKind, Note
-from reranker.comparison.wording import count, quote, rank_text, shorten
+from reranker.comparison.wording import count, quote, rank_text
 from reranker.reports import tables
 from reranker.reports.tables import Grid
 
@@ -49,17 +49,14 @@ Block: TypeAlias = Paragraph | Grid | Lists | Reasons
 
 def overview(comparison: Comparison) -> Iterator[Block]:
     evaluation = comparison.evaluation
-    yield Paragraph(comparison.verdict, "verdict")
+    yield Paragraph(" ".join(comparison.verdict), "verdict")
     if evaluation:
         yield Paragraph(evaluation.verdict, "verdict")
     if comparison.queries:
         yield tables.summary_grid(comparison)
         yield Paragraph(METHOD, "aside")
     yield from map(_note, comparison.notes)
-    failures = comparison.evidence.failures
-    rows = [[failure.id, shorten(failure.error, 500)] for failure in failures[:_FAILURES]]
-    title = "Failed queries" + (f", the first {_FAILURES}" if len(failures) > _FAILURES else "")
-    yield Grid(title, ["query", "error"], rows, labels=2)
+    yield tables.failures_grid(comparison.evidence, _FAILURES)
     yield tables.steps_grid(comparison)
     if evaluation:
         yield tables.measures_grid(evaluation)

@@ -142,11 +142,23 @@ def worst_grid(comparison: Comparison, limit: int) -> Grid:
     rows = []
     for position in changed_queries(comparison)[:limit]:
         query, diffs = comparison.evidence.queries[position], comparison.queries[position].diffs
-        term = min((diffs[p] for p in comparison.policies), key=lambda d: d.agreement.rbo).term
+        term = deciding_term(comparison, position)
         figures = [ratio(diffs[name].agreement.rbo) for name in comparison.policies]
         rows.append([query_label(query), "" if term is None else labels(query)[term], *figures])
     header = ["query", "deciding term", *comparison.policies]
     return Grid("The queries that change most, by RBO", header, rows, labels=2)
+
+
+def deciding_term(comparison: Comparison, position: int) -> int | None:
+    """The term that moves the most in a query, under the policy that changes it most."""
+    diffs = [comparison.queries[position].diffs[name] for name in comparison.policies]
+    return min(diffs, key=lambda diff: diff.agreement.rbo).term if diffs else None
+
+
+def failures_grid(evidence: Evidence, limit: int) -> Grid:
+    rows = [[failure.id, failure.error] for failure in evidence.failures[:limit]]
+    title = "Failed queries" + (f", the first {limit}" if len(evidence.failures) > limit else "")
+    return Grid(title, ["query", "error"], rows, labels=2)
 
 
 def terms_grid(comparison: Comparison, query: QueryEvidence, deciding: set[int | None]) -> Grid:

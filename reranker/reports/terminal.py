@@ -128,8 +128,9 @@ def _lists(columns: dict[str, list[Entry]], width: int) -> Table:
 def _list(entries: list[Entry], width: int) -> Text:
     """Rank, mark and id on each line, and the title where there is room."""
     lines = []
+    digits = max((len(entry.rank) for entry in entries), default=0)
     for entry in entries:
-        line = Text.assemble((entry.rank.rjust(2), "dim"), _mark(entry))
+        line = Text.assemble((entry.rank.rjust(digits), "dim"), _mark(entry), " ")
         room, id = max(width - line.cell_len, 2), printable(entry.document.id)
         # Long ids tend to differ at the end.
         line.append(id if len(id) <= room else "…" + id[1 - room :], _COLOURS[entry.kind])

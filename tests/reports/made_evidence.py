@@ -1,7 +1,10 @@
 """Evidence for small corpora, scored by brute force with no engine and none of our scoring."""
 
 import math
+import random
 from collections import Counter
+
+from msgspec.structs import replace
 
 from reranker.comparison.analysis import analyse
 from reranker.comparison.evidence import (
@@ -10,6 +13,7 @@ from reranker.comparison.evidence import (
     Curve,
     Document,
     Evidence,
+    Failure,
     FieldStatistics,
     Match,
     Place,
@@ -42,16 +46,21 @@ def made_evidence(
 
     def idfs(n):
         raw, lucene = raw_idf(n, total), math.log(1 + (total - n + 0.5) / (n + 0.5))
-        values = {"raw": raw, "clipped": max(raw, 0), "epsilon": raw if raw >= 0 else mean / 4}
+        values = {"raw": raw, "clipped": max(raw, 0.0), "epsilon": raw if raw >= 0 else mean / 4}
         return {column: values.get(column, lucene) for column in columns}
 
     def matches(id, terms):
         bag, factor = bags[id], (factors or {}).get(id, 1.0)
         norm = 1.2 * (0.25 + 0.75 * bag.total() / average)
         return [
-            Match(at, f, bag.total(), {c: factor * i * f / (f + norm) for c, i in term.idf.items()})
+            Match(
+                at,
+                f,
+                float(bag.total()),
+                {c: factor * i * f / (f + norm) for c, i in term.idf.items()},
+            )
             for at, term in enumerate(terms)
-            if (f := bag[term.text])
+            if (f := float(bag[term.text]))
         ]
 
     def query_evidence(query_id, text):
@@ -113,3 +122,33 @@ def made_evidence(
 
 def made_report(texts, queries, judgements=None, **options):
     return Report(analyse(made_evidence(texts, queries, **options), judgements))
+
+
+def random_texts(seed):
+    """Short documents over few words, so that terms saturate and scores tie, and some queries."""
+    rng = random.Random(seed)
+    words = ["oak", "elm", "fir", "ash", "yew", "box", "bay"]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    texts = {
+        f"d{at}": " ".join(rng.choices(words, weights, k=rng.randint(1, 6))) for at in range(30)
+    }
+    return texts, {f"q{at}": " ".join(rng.sample(words, rng.randint(1, 4))) for at in range(4)}
+
+
+HOSTILE = [
+    "</script><img src=x onerror=window.hacked=1><!--",
+    "=1+1 a|b \\| `` [link](http://localhost) @octocat",
+    "[red]x[/oops] :smile: \x1b]0;title\x07\x9b2J\u202e\n\x00",
+    "\"'><svg onload=window.hacked=1>{{ 7 * 7 }}</details>",
+]
+
+
+def hostile_report():
+    """A report with markup, formulas and escape codes in every text that comes from outside."""
+    term = "`<b>(oak*|\x1b[2J"
+    texts = {id: f"{term} " * (at + 1) + id for at, id in enumerate(HOSTILE)}
+    queries = {id: f"{id} {term}" for id in HOSTILE} | {"plain": term}
+    evidence = made_evidence(texts, queries, named=HOSTILE[:2], titles={id: id for id in HOSTILE})
+    failures = [Failure(f"{text}!", text, text) for text in HOSTILE]
+    evidence = replace(evidence, index=HOSTILE[0], failures=failures, absent=HOSTILE[2:])
+    return Report(analyse(evidence, {HOSTILE[0]: {HOSTILE[1]: 1}, "?" + HOSTILE[1]: {"x": 1}}))
