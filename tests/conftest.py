@@ -1,6 +1,7 @@
 """Real engines, both clients and the public corpora."""
 
 import os
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from elasticsearch import Elasticsearch
 
 from reranker.cluster.connect import connect
+from reranker.launch import kept
 from reranker.launch.runner import PACKAGES
 from reranker.testing.engines import is_address, shared_engine_url
 from tests.support.proxy import as_elasticsearch, proxy
@@ -25,8 +27,23 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "integration: runs on each engine")
+    config.addinivalue_line("markers", "container: needs --engine IMAGE and a container runtime")
+
+
+def pytest_itemcollected(item):
+    for fixture, marker in {"engine_url": "integration", "image": "container"}.items():
+        if fixture in item.fixturenames:
+            item.add_marker(marker)
+
+
 def _engines(config):
     return config.getoption("engine") or DEFAULT_ENGINES
+
+
+def _images(config):
+    return [name for name in _engines(config) if name not in PACKAGES and not is_address(name)]
 
 
 def pytest_generate_tests(metafunc):
@@ -60,7 +77,7 @@ def _own_surroundings(pytestconfig, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RERANKER_URL", raising=False)
         patch.setenv("RERANKER_STATE_DIR", str(empty))
-        if all(engine in PACKAGES or is_address(engine) for engine in _engines(pytestconfig)):
+        if not _images(pytestconfig):
             patch.setenv("DOCKER_HOST", f"unix://{empty}/no-runtime.sock")
         yield
 
@@ -68,6 +85,13 @@ def _own_surroundings(pytestconfig, tmp_path_factory):
 @pytest.fixture(scope="session")
 def engine_url(request):
     return shared_engine_url(request.config, request.param)
+
+
+@pytest.fixture(scope="session")
+def image(pytestconfig):
+    if not _images(pytestconfig):
+        pytest.skip("needs a container runtime and --engine IMAGE")
+    return _images(pytestconfig)[0]
 
 
 @pytest.fixture(scope="session")
@@ -105,6 +129,18 @@ def index_name(client):
     # Elasticsearch 8 refuses to delete by wildcard.
     for index in client.indices.get_alias(index=f"{name}*", expand_wildcards="all"):
         client.indices.delete(index=index)
+
+
+@pytest.fixture
+def engines_folder(monkeypatch):
+    """Holds the engines that this test starts. Root's engine could not enter `tmp_path`."""
+    with tempfile.TemporaryDirectory(prefix="with a space ") as name:
+        Path(name).chmod(0o711)
+        monkeypatch.setenv("TMPDIR", name)
+        monkeypatch.setattr(tempfile, "tempdir", name)
+        monkeypatch.setenv("RERANKER_STATE_DIR", f"{name}/state")
+        yield Path(name)
+        kept.down(delete=True)
 
 
 def _shared(name):

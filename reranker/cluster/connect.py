@@ -6,12 +6,13 @@ its own major version.
 
 import json
 import os
+import re
 import ssl
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from opensearchpy import JSONSerializer, OpenSearch
+from opensearchpy import JSONSerializer, OpenSearch, Urllib3HttpConnection
 from urllib3 import Timeout
 
 from reranker.cluster.address import parse_address
@@ -20,6 +21,7 @@ from reranker.errors import InputError
 
 TIMEOUT = Timeout(connect=10, read=300)
 POOL_SIZE = 16
+_SESSION_TOKEN = re.compile(r"(?<=x-amz-security-token:)(?:[\w+/=]|\\/)+")
 
 
 class FastSerializer(JSONSerializer):
@@ -40,6 +42,16 @@ class FastSerializer(JSONSerializer):
             return json.dumps(data, default=self.default)
 
 
+class _Connection(Urllib3HttpConnection):
+    """AWS quotes the session token when it refuses a signature. This keeps it from the caller."""
+
+    def _raise_error(self, status_code: int, raw_data: Any, content_type: Any = None) -> None:
+        super()._raise_error(status_code, _SESSION_TOKEN.sub("***", raw_data), content_type)
+
+    def _log_request_response(self, body: Any, response: str | None) -> None:
+        """Bodies are not logged."""
+
+
 def connect(url: str, environ: Mapping[str, str] = os.environ) -> OpenSearch:
     """Make a client for a URL or an Elastic Cloud id, with credentials from `environ`.
 
@@ -49,6 +61,7 @@ def connect(url: str, environ: Mapping[str, str] = os.environ) -> OpenSearch:
     ca_file = environ.get("RERANKER_CA_FILE")
     return OpenSearch(
         [{"host": address.host, "port": address.port, "url_prefix": address.prefix}],
+        connection_class=_Connection,
         use_ssl=address.tls,
         ssl_context=_trusting(ca_file) if ca_file and address.tls else None,
         http_auth=signer(address, environ),

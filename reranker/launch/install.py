@@ -81,7 +81,8 @@ async def _download(version: str, prefix: Path, downloads: Path) -> None:
         await rattler.install(records, prefix, cache_dir=downloads / "packages", reporter=reporter)
 
 
-def _install(version: str) -> Path:
+def install(version: str) -> Path:
+    """Install in this process. A second process waits, then finds the work done."""
     prefix = _prefix(version)
     downloads = prefix.with_name(f"{prefix.name}.downloads")  # lets a second try resume
     prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +90,7 @@ def _install(version: str) -> Path:
         if not (prefix / _COMPLETE).exists():
             shutil.rmtree(prefix, ignore_errors=True)
             asyncio.run(_download(version, prefix, downloads))
-            (prefix / HOME / "plugins").mkdir(exist_ok=True)  # the package lacks it
+            (prefix / HOME / "plugins").mkdir(parents=True, exist_ok=True)  # the package lacks it
             (prefix / _COMPLETE).touch()
             shutil.rmtree(downloads)
     return prefix
@@ -98,7 +99,7 @@ def _install(version: str) -> Path:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        print(_install(sys.argv[1]))
+        print(install(sys.argv[1]))
     except Exception as error:  # rattler's errors share no base class
         print(error)
         sys.exit(1)

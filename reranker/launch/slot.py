@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import socket
 import sys
 import time
 from collections.abc import Iterator
@@ -61,6 +62,7 @@ class Slot:
                     )
                 return engine
             self._stop(delete=False)  # what a crash left
+            _check_free(port)
             if choice := choice or last:
                 return self._launch(choice, port, keep)
             return self._launch_default(port, keep)
@@ -129,6 +131,13 @@ class Slot:
             raise EngineError(f"Could not manage the engine in {self.folder}: {error}") from error
 
 
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(f"Port {port} is in use or closed to you. Choose another.") from error
+
+
 def _wait_until_ready(runner: Runner) -> Engine:
     deadline = time.monotonic() + START_SECONDS
     while runner.alive():
@@ -147,10 +156,10 @@ def _wait_until_ready(runner: Runner) -> Engine:
 
 
 def _cause(runner: Runner) -> str:
-    """The log's last error, or else its last line."""
-    lines = [line for line in runner.log().splitlines() if line.strip()] or ["it logged nothing"]
-    errors = [line for line in lines if re.match(r"\S.*(Exception|ERROR|Error)", line)]
-    return (errors or lines)[-1][:500]
+    """The log from its last exception on, or else its last lines, with no stack frames."""
+    lines = re.findall(r"^\S.*", runner.log(), re.MULTILINE) or ["it logged nothing"]
+    thrown = [i for i, line in enumerate(lines) if re.search(r"\w(Exception|Error)\b", line)]
+    return " ".join(lines[thrown[-1] if thrown else -3 :])[:500]
 
 
 def _get(url: str, path: str) -> dict[str, Any]:
