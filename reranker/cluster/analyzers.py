@@ -75,7 +75,9 @@ def _fts5() -> Json:
         "type": "mapping",
         "mappings": [f"{_escaped(old)}=>{_escaped(new)}" for old, new in folds.items()],
     }
-    return _parts([mapping], _runs_of(r"[\p{L}\p{N}\p{Co}\p{Cn}]+"), ["lowercase"])
+    # SQLite knows Unicode 6.1, and takes any later character for a letter. These are common ones.
+    later = r"\u2066-\u2069\u20ba-\u20c0\x{1f3fb}-\x{1f3ff}\x{1f900}-\x{1faff}"
+    return _parts([mapping], _runs_of(rf"[\p{{L}}\p{{N}}\p{{Co}}\p{{Cn}}{later}]+"), ["lowercase"])
 
 
 ANALYZERS: dict[str, Callable[[], Json]] = {

@@ -28,9 +28,17 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 @dataclass
 class Batch:
     actions: list[tuple[dict[str, Any], str]] = field(default_factory=list)
-    places: dict[str, str] = field(default_factory=dict)  # by id
-    problems: list[Problem] = field(default_factory=list)
-    indexed: int = 0
+    places: dict[str, tuple[int, str]] = field(default_factory=dict)  # by id: position, and line
+    faults: dict[int, Problem] = field(default_factory=dict)  # by position
+    rows: int = 0
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [self.faults[position] for position in sorted(self.faults)]
+
+    @property
+    def indexed(self) -> int:
+        return self.rows - len(self.faults)
 
 
 def load(
@@ -55,10 +63,11 @@ def _batches(documents: Iterable[Document | Problem], fields: Fields) -> Iterato
     batch, size = Batch(), 0
     for document in documents:
         if isinstance(document, Problem):
-            batch.problems.append(document)
+            batch.faults[batch.rows] = document
         else:
             size += _add(batch, document, fields)
-        if size >= BATCH_BYTES or len(batch.actions) + len(batch.problems) >= BATCH_DOCUMENTS:
+        batch.rows += 1
+        if size >= BATCH_BYTES or batch.rows >= BATCH_DOCUMENTS:
             yield batch
             batch, size = Batch(), 0
     yield batch
@@ -74,16 +83,16 @@ def _add(batch: Batch, document: Document, fields: Fields) -> int:
         if document.id in batch.places:
             raise ValueError(_repeated(document.id))
     except UnicodeEncodeError:
-        batch.problems.append(Problem(where, "half of a surrogate pair is not text"))
+        batch.faults[batch.rows] = Problem(where, "half of a surrogate pair is not text")
     except (ValueError, TypeError, RecursionError) as error:
-        batch.problems.append(Problem(where, str(error)))
+        batch.faults[batch.rows] = Problem(where, str(error))
     else:
         if len(source) > limits.MAX_DOCUMENT_BYTES:
             limit = limits.MAX_DOCUMENT_BYTES >> 20
             raise LimitError(f"{where}: the document is past the limit of {limit} MiB; split it")
         # `create` makes the engine refuse a repeated id, so that we need not remember them all.
         batch.actions.append(({"create": {"_id": document.id}}, source.decode()))
-        batch.places[document.id] = where
+        batch.places[document.id] = batch.rows, where
         return len(source)
     return 0
 
@@ -107,8 +116,9 @@ def _send(client: Any, alias: str, batch: Batch) -> Batch:
         )
     except Exception as error:
         raise from_exception(error, alias) from error
-    batch.problems += [_problem(item["create"], batch, alias) for _, item in refusals]
-    batch.indexed = len(batch.actions) - len(refusals)
+    for _, item in refusals:
+        position, where = batch.places[item["create"]["_id"]]
+        batch.faults[position] = Problem(where, _reason(item["create"], alias))
     return batch
 
 
@@ -126,14 +136,13 @@ def _bulk_helper(client: Any) -> Any:
     return partial(elasticsearch.helpers.streaming_bulk, client)
 
 
-def _problem(item: dict[str, Any], batch: Batch, alias: str) -> Problem:
-    where = batch.places[item["_id"]]
+def _reason(item: dict[str, Any], alias: str) -> str:
     if item["status"] == 409:
-        return Problem(where, _repeated(item["_id"]))
+        return _repeated(item["_id"])
     error = refusal(item["error"], item["status"], alias)
     if item["status"] != 400:  # the engine's trouble, which skipping documents would hide
         raise error
-    return Problem(where, str(error).rstrip("."))
+    return str(error).rstrip(".")
 
 
 def _repeated(id_: str) -> str:

@@ -17,13 +17,20 @@ from reranker.cluster.analyzers import ANALYZERS, analysis_settings
 from reranker.cluster.mapping import Fields
 from reranker.cluster.plan import Json, Request
 from reranker.cluster.transport import Transport
-from reranker.errors import EngineError, InputError
+from reranker.errors import EngineError, InputError, suggestion
 from reranker.inputs.documents import Document, DocumentLike, as_documents, look_ahead
 from reranker.inputs.files import Problem
-from reranker.inputs.names import suggestion
 
 _NAME = re.compile(r'(?![-_+.])[^\\/*?"<>|,#:\s]+')
 _LONGEST_NAME_BYTES = 255 - len("-v01234567-unfinished")
+
+# Ties come back in index order, which only a policy that merges neighbouring segments keeps.
+# OpenSearch and Elasticsearch name it differently, and older versions have none.
+_MERGING_IN_ORDER: list[Json] = [
+    {"index.merge.policy": "log_byte_size"},
+    {"index.merge.policy.type": "time_based"},
+    {},
+]
 
 
 class Indexed(Struct, frozen=True):
@@ -77,6 +84,8 @@ def index_documents(
             raise InputError("every row was skipped, so nothing was indexed")
         _finish(transport, build, indexed)
         old = _vacate(transport, name, replace)
+        if old and not indexed:
+            raise InputError(f"{name!r} is kept, as there is nothing to replace it with")
         swap = [
             *old,
             *({"remove_index": {"index": i}} for i in _unfinished(transport, name) if i != build),
@@ -145,15 +154,18 @@ def _create(
         "refresh_interval": "-1",
         "analysis": analysis_settings(analyzer),
     }
-    body = {"settings": settings, "mappings": mappings, "aliases": {alias: {}}}
-    try:
-        transport.send(Request("PUT", "", build, body))
-    except EngineError as error:
-        if error.status == 400 and f"analyzer [{analyzer}]" in str(error).lower():
-            names = ["standard", "english", "german", "french", "russian", "cjk", *ANALYZERS]
-            hint = suggestion(analyzer, names)
-            raise InputError(f"there is no analyzer named {analyzer!r}; {hint}") from error
-        raise
+    for merging in _MERGING_IN_ORDER:
+        body = {"settings": settings | merging, "mappings": mappings, "aliases": {alias: {}}}
+        try:
+            transport.send(Request("PUT", "", build, body))
+            return
+        except EngineError as error:
+            if f"analyzer [{analyzer}]" in str(error).lower():
+                names = ["standard", "english", "german", "french", "russian", "cjk", *ANALYZERS]
+                hint = suggestion(analyzer, names)
+                raise InputError(f"there is no analyzer named {analyzer!r}.{hint}") from error
+            if not (merging and "merge.policy" in str(error)):
+                raise
 
 
 def _finish(transport: Transport, build: str, expected: int) -> None:

@@ -41,10 +41,10 @@ class Fields:
         numeric: dict[str, bool] = {}
         for document in first:
             for name, value in document.extra.items():
-                if self._fits_column(name, value) and value not in (None, ""):
-                    is_number = bool(_NUMERAL.fullmatch(str(value))) or type(value) is float
-                    if not isinstance(value, dict | list):
-                        numeric[name] = numeric.get(name, True) and is_number
+                scalar = isinstance(value, str | int | float) and value != ""
+                if self._fits_column(name, value) and scalar:
+                    is_number = type(value) is float or bool(_NUMERAL.fullmatch(str(value)))
+                    numeric[name] = numeric.get(name, True) and is_number
         length = {
             "type": "token_count",
             "analyzer": self._analyzer,
@@ -95,8 +95,8 @@ class Fields:
         if dot:
             value = {rest: value}
         path = f"{parent}.{name}" if parent else name
-        if isinstance(value, list):
-            flat = not any(isinstance(item, list) for item in value)
+        if isinstance(value, list | tuple):
+            flat = not any(isinstance(item, list | tuple) for item in value)
             return flat and all(self._fits(parent, name, item) for item in value or [None])
         is_object = isinstance(value, dict)
         if path not in self._is_object:

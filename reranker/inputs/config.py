@@ -10,11 +10,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reranker import limits
-from reranker.errors import InputError, LimitError
+from reranker.errors import InputError, LimitError, suggestion
 from reranker.inputs.documents import Columns
 from reranker.inputs.files import StrPath, read_text
 from reranker.inputs.json_rows import check_depth
-from reranker.inputs.names import suggestion
 from reranker.inputs.queries import Query, as_query, read_queries
 from reranker.inputs.template import Template
 
@@ -66,10 +65,12 @@ def load_config(path: StrPath) -> Experiment:
         hint = "; put a path with backslashes in 'single quotes'" if ":\\" in text else ""
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     check_depth(table, str(path))
+    if not table:
+        raise InputError(f"{path} sets nothing; docs/config.md lists the keys")
     keys = Experiment.__struct_fields__
     for key in table:
         if key not in keys:
-            raise InputError(f"{path}: unknown key {key[:40]!r}; {suggestion(key, keys)}")
+            raise InputError(f"{path}: unknown key {key[:40]!r}.{suggestion(key[:100], keys)}")
     values = {key: _value(key, value, Path(path)) for key, value in table.items()}
     try:
         return msgspec.convert(values, Experiment)

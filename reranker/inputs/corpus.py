@@ -3,20 +3,31 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from reranker import limits
 from reranker.errors import InputError, LimitError
 from reranker.inputs.documents import Choice, Columns, Document, documents_of
-from reranker.inputs.files import STDIN, Problem, Row, Rows, StrPath, open_text, read_text, suffix
-from reranker.inputs.json_rows import is_json, json_rows
+from reranker.inputs.files import (
+    STDIN,
+    Problem,
+    Row,
+    Rows,
+    StrPath,
+    TextFile,
+    name_of,
+    open_text,
+    read_text,
+    suffix,
+)
+from reranker.inputs.json_rows import JSON_SUFFIXES, is_json, json_rows
 from reranker.inputs.names import listed
 from reranker.inputs.tables import Layout, split, table_rows, take_first_line, take_header
 
 _PROSE = {".txt", ".text", ".md", ".markdown", ".rst"}
-_JSON = {".json", ".jsonl", ".ndjson"}
-_DATA = {*_JSON, ".csv", ".tsv", ".parquet"}
+_DATA = {*JSON_SUFFIXES, ".csv", ".tsv", ".parquet"}
 _UNREADABLE = {".xlsx", ".xls", ".ods", ".pdf", ".docx", ".zip", ".tar", ".tgz", ".bz2", ".xz"}
 
 
@@ -25,21 +36,26 @@ def read_corpus(
     columns: Columns | None = None,
     *,
     announce: Callable[[str], None] = lambda _: None,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Iterator[Document | Problem]:
     """Each row in file order, as a document or as the reason why it is not one.
 
     `announce` is told which columns were taken, and of anything that was passed over.
+    `on_progress` is told now and then what share of the input is read, where that is known.
     """
     given = columns or Columns()
     sources = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
     for path in sources:
         if path != STDIN and not path.exists():
             raise InputError(f"{path} does not exist")
-    return _documents(sources, given, announce)
+    return _documents(sources, given, announce, on_progress)
 
 
 def _documents(
-    sources: list[Path], given: Columns, announce: Callable[[str], None]
+    sources: list[Path],
+    given: Columns,
+    announce: Callable[[str], None],
+    on_progress: Callable[[float], None],
 ) -> Iterator[Document | Problem]:
     numbers = count(1)  # runs on across files, so that row numbers serve as ids
     told: set[str] = set()
@@ -49,22 +65,27 @@ def _documents(
             told.add(str(choice))
             announce(f"{name}: {choice}")
 
-    for source in sources:
-        paths = _data_files(source, announce) if source.is_dir() else [source]
-        if not paths:
-            yield from (_prose(path, path.relative_to(source)) for path in _walk(source, _PROSE))
-        for path in paths:
-            if suffix(path) in _PROSE and not _has_columns(path, given):
-                if len(sources) == 1:
-                    announce(f"{path}: one document, as it has no header line such as `text`")
-                yield _prose(path, path)
-            else:
-                name = "standard input" if path == STDIN else str(path)
-                yield from documents_of(name, _rows(path, given, announce), given, numbers, tell)
+    def report(done: int, share: float) -> None:
+        on_progress((done + share) / len(paths))
+
+    paths = [path for source in sources for path in _data_files(source, announce) or [source]]
+    for done, path in enumerate(paths):
+        if path.is_dir():
+            yield from (_prose(file, file.relative_to(path)) for file in _walk(path, _PROSE))
+        elif suffix(path) in _PROSE and not _has_columns(path, given):
+            if len(paths) == 1:
+                announce(f"{path}: one document, as it has no header line such as `text`")
+            yield _prose(path, path)
+        else:
+            rows = _rows(path, given, announce, partial(report, done))
+            yield from documents_of(name_of(path), rows, given, numbers, tell)
+        report(done, 1)
 
 
 def _data_files(folder: Path, announce: Callable[[str], None]) -> list[Path]:
-    """A BEIR folder's corpus, or all of a folder's data files; none if it holds text files."""
+    """A BEIR folder's corpus, or all of a folder's data files. None for anything else."""
+    if not folder.is_dir():
+        return []
     beir = [path for path in sorted(folder.glob("corpus.*")) if suffix(path) in _DATA]
     if len(beir) > 1:
         raise InputError(f"{folder} holds {listed(path.name for path in beir)}; name one of them")
@@ -134,29 +155,48 @@ def _has_columns(path: Path, given: Columns) -> bool:
     return header.delimiter == "\t" and (len(header.columns) > 1 or header.columns == ["text"])
 
 
-def _rows(path: Path, given: Columns, announce: Callable[[str], None]) -> Rows:
+def _rows(
+    path: Path, given: Columns, announce: Callable[[str], None], report: Callable[[float], None]
+) -> Rows:
     if suffix(path) in _UNREADABLE:
         raise InputError(f"{path}: {suffix(path)} is not read; unpack it, or save it as CSV")
     if suffix(path) == ".parquet":
-        yield from _parquet_rows(path)
+        yield from _parquet_rows(path, report)
         return
     with open_text(path) as file:
-        if is_json(file) or suffix(path) in _JSON:
-            yield from json_rows(file)
-            return
-        layout = take_header(file, given.known)
-        if layout is None and re.match(r"\S*\d\S*\t", file.start()):
-            # No header, as in MS MARCO.
-            width = len(split(file.start(), "\t"))
-            names = ["id", "text"] if width == 2 else [str(n) for n in range(1, width + 1)]
-            announce(f"{file.name}: no header; the columns are called {listed(names)}")
-            layout = Layout("\t", names)
-        if layout and layout.preamble:
+        rows = (
+            map(_without_envelope, json_rows(file))
+            if is_json(file)
+            else table_rows(file, _layout(file, given, announce))
+        )
+        for number, row in enumerate(rows):
+            yield row
+            if number % 500 == 0 and (share := file.share_read()):
+                report(share)
+
+
+def _layout(file: TextFile, given: Columns, announce: Callable[[str], None]) -> Layout:
+    if layout := take_header(file, given.known):
+        if layout.preamble:
             announce(f"{file.where()}: taken as the header; the lines above it are passed over")
-        yield from table_rows(file, layout or take_first_line(file))
+        return layout
+    if not re.match(r"(?=\S*\d)\S*\t", file.start()):
+        return take_first_line(file)
+    # An id and a tab start the file, as in MS MARCO.
+    width = len(split(file.start(), "\t"))
+    names = ["id", "text"] if width == 2 else [str(number + 1) for number in range(width)]
+    announce(f"{file.name}: no header; the columns are called {listed(names)}")
+    return Layout("\t", names)
 
 
-def _parquet_rows(path: Path) -> Rows:
+def _without_envelope(row: Row | Problem) -> Row | Problem:
+    """Hits that were exported from an engine hold the document under `_source`."""
+    if isinstance(row, Row) and isinstance(row.cells.get("_source"), dict) and "_id" in row.cells:
+        return Row(row.where, {"_id": row.cells["_id"], **row.cells["_source"]})
+    return row
+
+
+def _parquet_rows(path: Path, report: Callable[[float], None]) -> Rows:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -164,11 +204,13 @@ def _parquet_rows(path: Path) -> Rows:
         raise InputError(
             f"{path}: Parquet needs pyarrow, which the `parquet` extra adds"
         ) from error
-    numbers = count(1)
+    number = 0
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             for batch in file.iter_batches(batch_size=256, use_threads=False):
                 for cells in batch.to_pylist():
-                    yield Row(f"{path}, row {next(numbers)}", cells)
+                    number += 1
+                    yield Row(f"{path}, row {number}", cells)
+                report(number / max(1, file.metadata.num_rows))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from error

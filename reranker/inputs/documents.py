@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from reranker.errors import InputError
+from reranker.errors import InputError, suggestion
 from reranker.inputs.files import Problem, Row, Rows
-from reranker.inputs.names import as_id, as_text, find_column, listed, plain, suggestion, vocabulary
+from reranker.inputs.names import as_id, as_text, find_column, listed, plain, vocabulary
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ def choose(columns: Sequence[str], given: Columns) -> Choice:
         fix = "name one or more with --text-column"
         if found := find_column(free(), TEXT, role="the text", fix=fix):
             text = [found]
-        elif len(free()) == 1 and (id_ or title):
+        elif len(free()) == 1 and id_ and not title:
             text = free()
         elif free() or not title:
             raise InputError(f"none of {listed(columns)} is clearly the text; {fix}")
@@ -173,7 +173,7 @@ def _existing(name: str, columns: Sequence[str]) -> str:
 
 
 def _no_column(name: str, columns: Sequence[str]) -> InputError:
-    return InputError(f"no column is named {name!r}; {suggestion(name, columns)}")
+    return InputError(f"no column is named {name!r}.{suggestion(name, columns)}")
 
 
 def _empty(name: str) -> str:

@@ -2,19 +2,18 @@
 
 import gzip
 import io
+import os
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
-from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from reranker import limits
 from reranker.errors import InputError, LimitError
 
-StrPath: TypeAlias = str | PathLike[str]
+StrPath: TypeAlias = str | os.PathLike[str]
 STDIN = Path("-")
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -40,10 +39,11 @@ Rows: TypeAlias = Iterator[Row | Problem]
 class TextFile:
     """An open file that knows which line it is on."""
 
-    def __init__(self, name: str, stream: IO[str], *, held_in_memory: bool) -> None:
+    def __init__(self, name: str, stream: IO[str], raw: IO[bytes], held_in_memory: bool) -> None:
         self.name = name
         self.line = 0  # how many lines have been read to their end
         self._stream = stream
+        self._raw = raw
         self._held_in_memory = held_in_memory
         self._characters = 0
         self._blank_lines = 0
@@ -51,6 +51,13 @@ class TextFile:
 
     def where(self, line: int | None = None) -> str:
         return f"{self.name}, line {line or self.line}"
+
+    def share_read(self) -> float | None:
+        """None for a pipe, whose size is not known."""
+        try:
+            return self._raw.tell() / os.fstat(self._raw.fileno()).st_size
+        except (OSError, ZeroDivisionError):
+            return None
 
     def piece(self) -> str:
         """The next line, or the next part of a long one. Empty at the end of the file."""
@@ -83,7 +90,9 @@ class TextFile:
             size += len(piece)
             check_size(size, self.where(number))
         self.line = number
-        return "".join(chain(pieces, "" if pieces[-1].endswith("\n") else "\n"))
+        line = "".join(pieces) + ("" if pieces[-1].endswith("\n") else "\n")
+        check_values(line, self.where())
+        return line
 
     def _read(self) -> str:
         try:
@@ -121,8 +130,7 @@ def open_text(path: StrPath, *, held_in_memory: bool = False) -> Iterator[TextFi
         binary: Any = gzip.GzipFile(fileobj=buffered) if packed else buffered
         text = io.TextIOWrapper(binary, encoding="utf-8-sig")
         stack.callback(text.detach)
-        name = "standard input" if path == STDIN else str(path)
-        yield TextFile(name, text, held_in_memory=held_in_memory)
+        yield TextFile(name_of(path), text, raw, held_in_memory)
 
 
 def read_text(path: StrPath, limit: int) -> str:
@@ -136,6 +144,10 @@ def read_text(path: StrPath, limit: int) -> str:
         return text.getvalue()
 
 
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
 def suffix(path: StrPath) -> str:
     """The suffix that tells the format: `.csv` for `a.CSV.gz`."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
@@ -146,6 +158,12 @@ def check_size(size: int, where: str) -> None:
         raise LimitError(
             f"{where}: the row is past the limit of {limits.MAX_DOCUMENT_BYTES >> 20} MiB; split it"
         )
+
+
+def check_values(text: str, where: str) -> None:
+    limit = limits.MAX_ROW_VALUES
+    if len(text) > limit and sum(map(text.count, "{[,;|\t")) > limit:
+        raise LimitError(f"{where}: the row is past the limit of {limit:,} values; split it")
 
 
 def only_rows(rows: Rows) -> Iterator[Row]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from reranker import limits
 from reranker.errors import InputError, LimitError
-from reranker.inputs.files import Problem, Row, Rows, TextFile, check_size
+from reranker.inputs.files import Problem, Row, Rows, TextFile, check_size, check_values, suffix
 
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _START = re.compile(r'\{\s*("|\}|$)|\[\s*(\{|"|\]$|$)')
 _SPACE = re.compile(r"\s*")
 
@@ -28,7 +29,7 @@ _DECODER = json.JSONDecoder(
 
 
 def is_json(file: TextFile) -> bool:
-    return bool(_START.match(file.start()))
+    return suffix(file.name) in JSON_SUFFIXES or bool(_START.match(file.start()))
 
 
 def parse_json(text: str, where: str) -> Any:
@@ -150,6 +151,7 @@ class _Window:
             wanted -= len(piece)
         if len(pieces) > 1:
             self._text, self._at = "".join(pieces), 0
+            check_values(self._text, self.where)
         return len(pieces) > 1
 
 

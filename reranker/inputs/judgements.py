@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,9 @@ def _column(columns: dict[str, None], role: str, name: str) -> str:
 def _rows(file: TextFile) -> Iterator[Row]:
     if is_json(file):
         return only_rows(json_rows(file))
-    layout = take_header(file, _KNOWN, DELIMITERS + " ") or _without_header(file.start())
+    layout = (
+        take_header(file, _KNOWN) or take_header(file, _KNOWN, " ") or _without_header(file.start())
+    )
     if layout is None or layout.delimiter == " ":
         return _trec_rows(file, [name for name in layout.columns if name] if layout else None)
     return only_rows(table_rows(file, layout))
@@ -110,9 +113,11 @@ def _trec_rows(file: TextFile, names: list[str] | None) -> Iterator[Row]:
 
 
 def _grade(value: Any) -> int:
+    if value is None or value == "":
+        raise ValueError("the grade is missing; fill it in or remove the row")
     text = str(int(value) if isinstance(value, bool) else value).strip()
-    # Not 1.000 or 1,000, which may be a thousand.
-    whole = re.fullmatch(r"([+-]?\d{1,9})(?:[.,]00?)?", text)
-    if whole is None:
-        raise ValueError(f"the grade {text[:40]!r} is not a whole number; use 0, 1, 2 and so on")
-    return int(whole[1])
+    with suppress(ValueError):
+        grade = float(re.sub(r",00?$", "", text))
+        if grade.is_integer() and abs(grade) < 2**31:
+            return int(grade)
+    raise ValueError(f"the grade {text[:40]!r} is not a whole number; use 0, 1, 2 and so on")

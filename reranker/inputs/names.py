@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 from reranker.errors import InputError
@@ -37,12 +36,6 @@ def find_column(columns: Iterable[str], names: Names, *, role: str, fix: str) ->
 def listed(names: Iterable[str], separator: str = ", ") -> str:
     shown = [repr(name[:40]) for name in names]
     return separator.join(shown[:20]) + (f" and {len(shown) - 20} more" if shown[20:] else "")
-
-
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    near = get_close_matches(name[:100], choices, n=1)
-    return f"did you mean {near[0]!r}?" if near else f"choose from {listed(choices)}"
 
 
 def as_id(value: Any) -> str:

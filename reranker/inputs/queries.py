@@ -2,6 +2,7 @@
 
 import html
 import re
+from array import array
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,12 +12,18 @@ from reranker.errors import InputError, LimitError
 from reranker.inputs.documents import look_ahead
 from reranker.inputs.files import Row, StrPath, TextFile, in_folder, only_rows, open_text, suffix
 from reranker.inputs.json_rows import check_depth, is_json, json_rows, parse_json
-from reranker.inputs.names import as_id, as_text, find_column, listed, vocabulary
-from reranker.inputs.tables import DELIMITERS, Layout, split, table_rows, take_header
+from reranker.inputs.names import as_id, as_text, find_column, listed, plain, vocabulary
+from reranker.inputs.tables import DELIMITERS, Layout, first_lines, split, table_rows, take_header
 
 Query: TypeAlias = str | dict[str, Any]
 
-QUERY_ID = ("query_id qid q_id", "_id", "id", "topic_id topic_number number num no")
+QUERY_ID = (
+    "query_id qid q_id",
+    "_id",
+    "id",
+    "query_number query_num query_no qno topic_id topic_number topic_no number num no",
+    "topic",
+)
 _QUERY = (
     "query query_text queries",
     "text",
@@ -24,6 +31,11 @@ _QUERY = (
     "title",
     "question",
 )
+# The keys of a search body that bear on the ranking.
+_RANKING_KEYS = set(
+    "query rescore knn retriever sort collapse min_score post_filter indices_boost".split()  # noqa: SIM905
+)
+_TABLES = (".csv", ".tsv")
 # Enough to tell a bare clause from a row with unknown columns.
 _CLAUSES = re.compile(
     r"match\w*|multi_match|terms?|bool|boosting|dis_max|combined_fields|\w*query_string"
@@ -35,16 +47,17 @@ def read_queries(path: StrPath) -> dict[str, Query]:
     """Each query's text or DSL clause by its id, in file order. Without ids, they count from 1."""
     path = in_folder(Path(path), "queries.*", "topics.*")
     with open_text(path, held_in_memory=True) as file:
-        queries = collect_queries(_rows(file, suffix(path)), file.name)
+        queries = _collect(_rows(file, suffix(path)), file.name)
     if not queries:
         raise InputError(f"{file.name} holds no queries")
     return queries
 
 
-def collect_queries(rows: Iterator[Row], name: str) -> dict[str, Query]:
+def _collect(rows: Iterator[Row], name: str) -> dict[str, Query]:
     first, rows = look_ahead(rows)
     columns = dict.fromkeys(key for row in first for key in row.cells)
-    id_column = find_column(columns, QUERY_ID, role=f"{name}: the id", fix="rename one")
+    candidates = columns if len(columns) > 1 else ()
+    id_column = find_column(candidates, QUERY_ID, role=f"{name}: the id", fix="rename one")
     columns.pop(id_column or "", None)
     column = find_column(columns, _QUERY, role=f"{name}: the query", fix="rename one")
     if column is None and first:
@@ -52,16 +65,19 @@ def collect_queries(rows: Iterator[Row], name: str) -> dict[str, Query]:
             raise InputError(f"{name}: none of {listed(columns)} is the query; name one `query`")
         column = next(iter(columns), None)
     queries: dict[str, Query] = {}
-    places: dict[str, str] = {}
+    lines = array("L")
     for number, (where, cells) in enumerate(rows, 1):
         try:
             id_ = as_id(cells.get(id_column)) if id_column else str(number)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from error
-        if id_ in places:
-            earlier = places[id_].rpartition(", ")[2]
-            raise InputError(f"{where}: the id {id_[:40]!r} is already on {earlier}; change one")
-        queries[id_], places[id_] = as_query(cells.get(column or ""), where), where
+        if id_ in queries:
+            earlier = lines[list(queries).index(id_)]
+            raise InputError(
+                f"{where}: the id {id_[:40]!r} is already on line {earlier}; change one"
+            )
+        queries[id_] = as_query(cells.get(column or ""), where)
+        lines.append(int(where.rpartition(" ")[2]))
     return queries
 
 
@@ -110,41 +126,66 @@ def _rows(file: TextFile, kind: str) -> Iterator[Row]:
         return map(_with_bare_clause, only_rows(json_rows(file)))
     if re.match(r"(?i)<(\?xml|top(ics?)?\b)", file.start()):
         return _topics(file)
-    # A comma in a plain list of queries is part of a query.
-    tabular = kind in (".csv", ".tsv")
-    layout = take_header(file, vocabulary(QUERY_ID, _QUERY))
-    if layout is None:
-        layout = _without_header(file, DELIMITERS if kind == ".csv" else "\t")
-    elif not tabular and len(layout.columns) == 1:
-        layout = None
-    if layout is None:
-        lines = (line for line in file if not line.isspace())
-        return (Row(file.where(), {"query": _unquoted(line, kind)}) for line in lines)
-    return only_rows(table_rows(file, layout))
+    layout = _header(file, kind) or _without_header(file, kind)
+    return only_rows(table_rows(file, layout)) if layout else _plain_lines(file, kind)
 
 
-def _without_header(file: TextFile, delimiters: str) -> Layout | None:
-    for delimiter in delimiters:
-        cells = split(file.start(), delimiter)
-        while cells and not cells[-1]:
-            cells.pop()
-        if len(cells) == 2 and re.fullmatch(r"\S*\d\S*", cells[0]):
-            return Layout(delimiter, ["id", "query"])
-        if len(cells) > 1:
-            raise InputError(
-                f"{file.where(file.line + 1)}: cannot tell which column is the query; "
-                "start the file with a header that has `query` and, for ids, `id`"
-            )
+def _header(file: TextFile, kind: str) -> Layout | None:
+    known = vocabulary(QUERY_ID, _QUERY)
+    if kind in _TABLES or any("\t" in line.strip() for line in first_lines(file)):
+        return take_header(file, known)
+    # In a plain list, a comma or the word `title` is part of a query.
+    cells = re.split(f"[{DELIMITERS}]", file.start())
+    if len(cells) > 1 and sum(plain(cell) in known for cell in cells) > 1:
+        return take_header(file, known)
+    if len(cells) == 1 and plain(cells[0]) in ("query", "queries"):
+        next(iter(file))
     return None
 
 
+def _without_header(file: TextFile, kind: str) -> Layout | None:
+    """Lines of an id and a query, as in MS MARCO. None for a plain list."""
+    lines = [line for line in first_lines(file) if not line.isspace()]
+    for mark in DELIMITERS:
+        rows = [list(filter(None, split(line, mark))) for line in lines]
+        tabular = kind in _TABLES or mark == "\t"
+        with_ids = all(len(row) == 2 and re.fullmatch(r"(?=\S*\d)\S+", row[0]) for row in rows)
+        if with_ids and len(rows) > (0 if tabular else 1):
+            return Layout(mark, ["id", "query"])
+    marks = DELIMITERS if kind == ".csv" else "\t"
+    for number, line in enumerate(lines):
+        if any(len(list(filter(None, split(line, mark)))) > 1 for mark in marks):
+            raise _unclear(file.name if number else file.where(file.line + 1))
+    return None
+
+
+def _plain_lines(file: TextFile, kind: str) -> Iterator[Row]:
+    for line in file:
+        if "\t" in line.strip():
+            raise _unclear(file.where())
+        if not line.isspace():
+            yield Row(file.where(), {"query": _unquoted(line, kind)})
+
+
+def _unclear(where: str) -> InputError:
+    return InputError(
+        f"{where}: cannot tell which column is the query; "
+        "start the file with a header that has `query` and, for ids, `id`"
+    )
+
+
 def _unquoted(line: str, kind: str) -> str:
-    cells = split(line, ",") if kind == ".csv" and line.startswith('"') else []
+    cells = (
+        split(line, ",") if kind == ".csv" and line.startswith('"') and len(line) < 2**16 else []
+    )
     return cells[0] if len(cells) == 1 else line
 
 
 def _with_bare_clause(row: Row) -> Row:
     clauses = {k: v for k, v in row.cells.items() if _CLAUSES.fullmatch(k) and isinstance(v, dict)}
+    if isinstance(row.cells.get("query"), dict):  # a search body, perhaps with an id
+        body = {key: value for key, value in row.cells.items() if key in _RANKING_KEYS}
+        return Row(row.where, {**row.cells, "query": clause_of(body, row.where)})
     if not clauses or "query" in row.cells:
         return row
     rest = {key: value for key, value in row.cells.items() if key not in clauses}

@@ -25,18 +25,26 @@ class Layout(NamedTuple):
 
 def take_header(file: TextFile, known: Set[str], delimiters: str = DELIMITERS) -> Layout | None:
     """Reads past the first line that names a known column; without one, reads nothing."""
-    file.start()
-    seen: list[str] = []
-    for line in islice(file, _HEADER_WITHIN):
-        seen.append(line)
-        if len(line) > _LONGEST_HEADER:
-            break
-        options = [Layout(mark, split(line, mark), len(seen) - 1) for mark in delimiters]
+    lines = first_lines(file)
+    for above, line in enumerate(lines):
+        options = [Layout(mark, split(line, mark), above) for mark in delimiters]
         best = max(options, key=lambda each: (_count(each.columns, known), len(each.columns)))
-        if _count(best.columns, known) and all(_is_preamble(each, best) for each in seen[:-1]):
+        if _is_header(best.columns, known) and all(_is_preamble(x, best) for x in lines[:above]):
+            list(islice(file, above + 1))
             return best._replace(columns=_column_names(best.columns, file))
-    file.put_back(seen)
     return None
+
+
+def first_lines(file: TextFile) -> list[str]:
+    """A look at the lines where a header may stand, or at the start of the first long one."""
+    file.start()
+    lines: list[str] = []
+    while len(lines) < _HEADER_WITHIN and (line := file.piece()):
+        lines.append(line)
+        if not line.endswith("\n"):
+            break
+    file.put_back(lines)
+    return lines
 
 
 def take_first_line(file: TextFile) -> Layout:
@@ -55,27 +63,29 @@ def split(line: str, delimiter: str) -> list[str]:
 
 
 def table_rows(file: TextFile, layout: Layout) -> Rows:
-    names, width = list(layout.columns), len(layout.columns)
-    needed = max((i + 1 for i, name in enumerate(names) if name), default=0)
-    names = [name or f"column {i}" for i, name in enumerate(names, 1)]
+    header = list(layout.columns)
+    needed = max((number for number, name in enumerate(header, 1) if name), default=0)
+    names = [name or f"column {number}" for number, name in enumerate(header, 1)]
     empty_rows = 0
-    for where, cells in _records(file, layout.delimiter):
-        if cells is None:
+    for where, record in _records(file, layout.delimiter):
+        cells = [cell.strip() for cell in record or ()]
+        if record is None:
             yield Problem(where, 'a quote is not closed, or is not doubled ("") inside a cell')
-        elif not any(map(str.strip, cells)):
+        elif not any(cells):
             empty_rows += 1
             if empty_rows > limits.MAX_BLANK_LINES:
                 raise LimitError(f"{where}: more than {limits.MAX_BLANK_LINES:,} rows are empty")
-        elif cells[0].strip() == names[0] and [*map(str.strip, cells)] == layout.columns:
+        elif cells == header and needed > 1:
             continue  # files that were joined end to end repeat their header
-        elif len(cells) < needed or any(map(str.strip, cells[width:])):
+        elif len(cells) < needed or any(cells[len(header) :]):
             yield Problem(
                 where,
-                f"{len(cells)} cells where {width} belong; "
+                f"{needed} cells belong here, not {len(cells)}; "
                 f"quote any cell that holds {layout.delimiter!r} or a line break",
             )
         else:
-            yield Row(where, dict(zip(names, cells, strict=False)))
+            columns = zip(names, header, cells, strict=False)
+            yield Row(where, {name: cell for name, named, cell in columns if named or cell})
 
 
 def _records(file: TextFile, delimiter: str) -> Iterator[tuple[str, list[str] | None]]:
@@ -110,6 +120,11 @@ def _continued(line: str, file: TextFile, further: list[str], where: str) -> Ite
 
 def _count(cells: Sequence[str], known: Set[str]) -> int:
     return sum(plain(cell) in known for cell in cells if len(cell) < 100)
+
+
+def _is_header(cells: Sequence[str], known: Set[str]) -> bool:
+    """Not `7,title`, which is a row whose text happens to be a column's name."""
+    return _count(cells, known) > 0 and not re.fullmatch(r"\w?\d+", cells[0])
 
 
 def _is_preamble(line: str, header: Layout) -> bool:

@@ -71,7 +71,10 @@ class Template:
             raise InputError(f"{self._name}: {other[0]} is not filled in; only {{{{query}}}} is")
         if not _SLOT.search(node):
             return node
-        syntax = _SYNTAX.get(self._clause_taking_text(path))
+        clause = self._clause_taking_text(path)
+        if clause == "query_string":
+            text = text.strip()  # its parser fails on nothing but an ideographic space
+        syntax = _SYNTAX.get(clause)
         safe = syntax.sub(r"\\\g<0>", text) if syntax else text
         return _SLOT.sub(lambda _: safe, node)
 
