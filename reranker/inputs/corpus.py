@@ -71,7 +71,10 @@ def _documents(
     paths = [path for source in sources for path in _data_files(source, announce) or [source]]
     for done, path in enumerate(paths):
         if path.is_dir():
-            yield from (_prose(file, file.relative_to(path)) for file in _walk(path, _PROSE))
+            total = sum(1 for _ in _walk(path, _PROSE))
+            for number, file in enumerate(_walk(path, _PROSE)):
+                yield _prose(file, file.relative_to(path))
+                report(done, min(1, number / total))
         elif suffix(path) in _PROSE and not _has_columns(path, given):
             if len(paths) == 1:
                 announce(f"{path}: one document, as it has no header line such as `text`")
