@@ -1,5 +1,7 @@
 """Every error that reranker raises. A message is one line that says what to do."""
 
+from collections.abc import Iterable
+
 
 class RerankerError(Exception):
     """The base of all our errors."""
@@ -32,3 +34,14 @@ class EngineError(RerankerError):
         super().__init__(message)
         self.status = status
         self.kind = kind  # the engine's error type, such as index_not_found_exception
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence to end an error with: the nearest known name, or else the first few."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    if nearest := get_close_matches(wrong.lower(), names, n=1):
+        return f" Did you mean {nearest[0]!r}?"
+    more = ", ..." if len(names) > 15 else ""
+    return f" Choose from {', '.join(names[:15])}{more}." if names else ""

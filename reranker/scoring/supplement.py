@@ -1,0 +1,32 @@
+"""What a policy may need to know beyond a reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class MeanIdf:
+    """The mean raw IDF of a field's whole vocabulary."""
+
+    value: float
+    exact: bool  # False: from a seeded sample, or from before the latest writes
+
+
+@dataclass(frozen=True)
+class Census:
+    """A field's counts as a library would take them: empty documents in, deleted ones out."""
+
+    documents: int
+    average_length: float
+    holding: Mapping[str, int] | None  # n by term; None where the engine's n is right
+
+
+@dataclass
+class Supplement:
+    """Each entry is by field."""
+
+    means: dict[str, MeanIdf] = field(default_factory=dict)
+    censuses: dict[str, Census] = field(default_factory=dict)
+    has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
+    stop_tokens: dict[str, set[str]] = field(default_factory=dict)
+    lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
