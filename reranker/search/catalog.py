@@ -1,0 +1,65 @@
+"""What a `Reranker` remembers about its index between calls.
+
+Threads share it without locks: each entry is immutable and is stored in one step, so a race
+costs a repeated request at worst.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from reranker.cluster.plan import Alone, Json, Plan, Request
+from reranker.search.layout import Layout
+
+LAYOUT_SECONDS = 5.0
+MOST_ENTRIES = 10_000
+
+
+@dataclass
+class Knowledge:
+    """A layout, and what was learned while it held."""
+
+    reply: Json
+    layout: Layout
+    read_at: float
+    entries: dict[Any, Any] = field(default_factory=dict)
+    analyses: dict[Any, Any] = field(default_factory=dict)
+
+    def keep_analysis(self, key: Any, analysis: Any) -> None:
+        if len(self.analyses) >= MOST_ENTRIES:
+            self.analyses = {}
+        self.analyses[key] = analysis
+
+
+class Catalog:
+    def __init__(self, name: str, exact_tokens: int) -> None:
+        self.name = name
+        self.exact_tokens = exact_tokens
+        # Replicas differ in their deleted documents, so all our requests go to the same copies.
+        self.preference = f"reranker-{secrets.token_hex(4)}"
+        self.vocabularies: dict[Any, Any] = {}  # costly, so they outlive a change of mapping
+        self._knowledge: Knowledge | None = None
+
+    def knowledge(self, *, fresh: bool = False) -> Plan[Knowledge]:
+        known = self._knowledge
+        if known and not fresh and time.monotonic() - known.read_at < LAYOUT_SECONDS:
+            return known
+        reply = yield Request("GET", "", self.name)
+        known = self._knowledge
+        if known is None or reply != known.reply:
+            known = self._knowledge = Knowledge(reply, Layout(self.name, reply), 0.0)
+        known.read_at = time.monotonic()
+        return known
+
+
+def remembered(entries: dict[Any, Any], key: Any, learn: Plan[Any]) -> Plan[Any]:
+    """The entry, learned once even if a whole batch of plans asks at the same moment."""
+
+    def once() -> Plan[None]:
+        if key not in entries:
+            entries[key] = yield from learn
+
+    if key not in entries:
+        yield Alone(once())
+    return entries[key]

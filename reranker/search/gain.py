@@ -1,0 +1,92 @@
+"""Bounds a policy's score by the engine's, for a clause whose terms only the engine knows."""
+
+import math
+import re
+
+import numpy as np
+
+from reranker.cluster.plan import Json, Plan
+from reranker.scoring.idf import Floats
+from reranker.scoring.labels import Label
+from reranker.scoring.policy import Policy
+from reranker.scoring.supplement import Supplement
+from reranker.search import statistics, weights
+from reranker.search.statistics import VERBATIM, Text
+from reranker.search.view import View
+
+_NEVER_ABOVE_LUCENE = ("lucene", "raw", "clipped")
+_STARTS = re.compile(r'(?<=[\s:("\[])(?=\S)')
+_ENDS = re.compile(r'(?<=\S)(?=[\s)"^,\]]|$)')
+_MOST_PIECES = 6  # that one term may span, as a keyword with spaces does
+_EVERY_COUNT_BELOW = 200_000
+
+
+def most_gain(view: View, policy: Policy, clause: Json) -> Plan[float]:
+    """A number G, at least 1, such that the policy's score is at most G times the engine's.
+
+    Scores rise with their terms, and no faster, so the largest ratio of any term will do.
+    """
+    if policy.only_reweights and policy.k1_plus_one is None and policy.name in _NEVER_ABOVE_LUCENE:
+        return 1.0
+    described = yield from _lucene_queries(view, clause)
+    names = [name for name in view.layout.fields if any(f"{name}:" in d for d in described)]
+    hidden = any("CombinedField" in description for description in described)
+    names = [name for name in names if not view.layout.fields[name].constant]
+    if hidden or policy.counts == "live" or not all(map(view.layout.predictable, names)):
+        return math.inf
+    words = tuple(sorted({word for description in described for word in _words(description)}))
+    analysed = yield from statistics.analyses(view, [Text(name, words, VERBATIM) for name in names])
+    if any(not analysis.holding for analysis in analysed.values()):
+        return math.inf
+    # cross_fields gives a term its largest n in any field, plus one for each rarer field.
+    most = max((max(a.holding.values()) for a in analysed.values()), default=0) + len(names)
+    gain = 1.0
+    for text, analysis in analysed.items():
+        held = sorted(filter(analysis.holding.get, words), key=analysis.holding.__getitem__)
+        if similarity := (yield from statistics.similarity(view, text.field, held[::-1])):
+            gain = max(gain, (yield from _field_gain(view, policy, text.field, similarity, most)))
+    return gain
+
+
+def _field_gain(
+    view: View, policy: Policy, field: str, similarity: statistics.Similarity, most: int
+) -> Plan[float]:
+    if field not in view.totals:
+        return 1.0
+    documents = view.totals[field][0]
+    n = _counts(min(most, documents), documents, every=policy.is_custom)
+    if n is None:
+        return math.inf
+    supplement, labels = Supplement(), [Label(field, "")] * len(n)
+    engine, ours = yield from weights.term_weights(
+        view, policy, labels, n, {field: similarity}, supplement
+    )
+    saturation = yield from weights.saturation(view, policy, field, similarity, supplement)
+    least = saturation.ratios()[0] if saturation else 1.0
+    return float((ours / engine).max()) / min(least, 1.0) if least else math.inf
+
+
+def _counts(most: int, documents: int, *, every: bool) -> Floats | None:
+    """Where the ratio to Lucene's IDF can peak. Ours are smooth on each side of N / 2."""
+    if every:
+        return np.arange(1.0, most + 1) if most <= _EVERY_COUNT_BELOW else None
+    around_half = [n for n in (documents // 2, documents // 2 + 1) if 1 <= n <= most]
+    return np.unique([*np.geomspace(1, most, 64).round(), *around_half])
+
+
+def _lucene_queries(view: View, clause: Json) -> Plan[set[str]]:
+    """The clause as each shard expands it."""
+    body = {"query": clause, "size": 1, "profile": True, "terminate_after": 1, "_source": False}
+    reply = yield from view.search(body, index_wide=False)
+    searches = [search for shard in reply["profile"]["shards"] for search in shard["searches"]]
+    return {query["description"] for search in searches for query in search["query"]}
+
+
+def _words(description: str) -> set[str]:
+    """Every stretch of the text that could be a term. Lucene prints terms without escapes."""
+    ends = np.array([end.start() for end in _ENDS.finditer(description)])
+    return {
+        description[start.start() : end]
+        for start in _STARTS.finditer(description)
+        for end in ends[np.searchsorted(ends, start.start(), "right") :][:_MOST_PIECES].tolist()
+    }

@@ -1,0 +1,179 @@
+"""A query that has the engine choose candidates under a policy, and what its scores prove."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import UnsupportedError
+from reranker.scoring.labels import Label
+from reranker.scoring.policy import Policy
+from reranker.scoring.rescoring import Verified
+from reranker.scoring.supplement import Supplement
+from reranker.search import statistics, supplements
+from reranker.search.clauses import NOTHING, Clause, Leaf, Other, Parser, Wrapped, descendants
+from reranker.search.gain import most_gain
+from reranker.search.rewrite import TINY, Rewriter, Unbounded, as_given
+from reranker.search.statistics import Analysis, Text
+from reranker.search.view import NEVER, Moved, View
+from reranker.search.weights import Weight, weigh
+
+MARGIN = 1e-5  # relative, for the engine's float32 arithmetic
+ZERO = TINY * 2**20  # below this, a picker's score is made of TINY terms alone
+COMMON = 0.1  # the share of documents past which a term's weight is sensitive to its count
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """The documents with a rare term. No other can score above the ceiling."""
+
+    filter: Json
+    ceiling: float
+    most: int
+
+
+@dataclass
+class Picker:
+    """Each match's policy score is at most `gain * (its score under query - shift)`."""
+
+    query: Json
+    original: Json  # whose explanation the policy rescores
+    supplement: Supplement = field(default_factory=Supplement)
+    shift: float = 0.0
+    gain: float = 1.0
+    tight: bool = False  # not at most, but equal
+    same_order: bool = False  # the policy's order is the engine's
+    scripted: bool = False
+    scales: dict[tuple[str, str], float] | None = None  # if its own explanation serves
+    shortlist: Shortlist | None = None
+    terms: dict[Label, int] = field(default_factory=dict)  # those that it weights, with their n
+    assumed: dict[Text, Analysis] = field(default_factory=dict)
+    made_at: float = field(default_factory=time.monotonic)
+
+    def ceiling(self, score: float) -> float:
+        """The most that the policy can give a document that the picker scores so."""
+        return self.gain * (score * (1 + MARGIN) + ZERO) - self.shift * (1 - MARGIN)
+
+    def score_for(self, policy_score: float, side: int = -1) -> float:
+        """The picker's score for a policy score, rounded down (or up) past all doubt."""
+        exact = policy_score / self.gain + self.shift
+        return exact + side * (MARGIN * (abs(exact) + self.shift) + ZERO)
+
+    def reaching(self, policy_score: float, side: int = -1) -> Json:
+        """A filter for the documents that may reach a score, or with side 1, that pass it."""
+        least = self.score_for(policy_score, side)
+        if least <= 0:
+            return self.original
+        short = self.shortlist and policy_score > self.shortlist.ceiling
+        return {
+            "function_score": {
+                "query": self.shortlisted if short else self.query,
+                "min_score": least,
+            }
+        }
+
+    @property
+    def shortlisted(self) -> Json:
+        if self.shortlist is None:
+            return self.query
+        return {"bool": {"must": self.query, "filter": self.shortlist.filter}}
+
+    def confirm(self, view: View, verified: Verified) -> Plan[None]:
+        """Checks the counts that weighted the query against those that scored the hits.
+
+        `View` has compared the fields' totals. A term that is in no hit shows no count, so a
+        cached one is read again if it matters: for a common term, or in a field not seen at all.
+        """
+        terms = verified.forest.terms
+        seen: dict[tuple[str, str], set[float]] = {}
+        for label, n in zip(terms.labels, terms.n.tolist(), strict=True):
+            seen.setdefault(label[:2], set()).add(n)
+        fields = {field for field, _ in seen}
+        doubted = []
+        for text, analysis in self.assumed.items():
+            unseen = {t: n for t, n in analysis.holding.items() if (text.field, t) not in seen}
+            shown = analysis.holding.keys() - unseen
+            unblended = self.scales is not None or self.tight
+            if unblended and any(analysis.holding[t] not in seen[text.field, t] for t in shown):
+                raise Moved
+            common = any(n > COMMON * analysis.documents for n in unseen.values())
+            if analysis.read_at < self.made_at and (common or text.field not in fields):
+                doubted.append(text)
+        for text, now in (yield from statistics.analyses(view, doubted, fresh=True)).items():
+            if now.holding != self.assumed[text].holding:
+                raise Moved
+        self.assumed = {}
+
+
+def picker_for(view: View, policy: Policy, query: Json) -> Plan[Picker]:
+    if policy.scores_as_engine:
+        return Picker(query, query, tight=True, same_order=True, scales={})
+    picker = Picker(query, query)
+    tree, picker.assumed = yield from parsed(view, query, policy)
+    clauses = list(descendants(tree))
+    leaves = [clause for clause in clauses if isinstance(clause, Leaf)]
+    hidden = [clause for clause in clauses if isinstance(clause, Other) and not clause.constant]
+    if policy.stop:
+        if hidden or any(leaf.phrase for leaf in leaves):
+            raise UnsupportedError(
+                "Stop words can only be dropped from term, match and multi_match queries "
+                "without synonyms or phrases. Remove them from the query itself."
+            )
+        query = picker.original = picker.query = as_given(tree)
+    weights = yield from weigh(view, policy, leaves, picker.assumed, picker.supplement)
+    picker.terms = {
+        Label(leaf.text.field, leaf.tokens[0]): weight.holding
+        for leaf, weight in weights.items()
+        if not leaf.phrase
+    }
+    gains = {}
+    for clause in hidden:
+        gains[clause] = yield from most_gain(view, policy, clause.query)
+    rewriter = Rewriter(weights, gains)
+    if not weights and hidden:
+        picker.gain, picker.scales = max(gains.values()), {}
+        return picker
+    try:
+        if math.inf in gains.values():
+            raise Unbounded
+        picker.query, picker.shift = rewriter.write(tree)
+    except Unbounded:
+        picker.gain, picker.scales = math.inf, {}
+        return picker
+    picker.tight, picker.scripted = rewriter.tight, rewriter.scripted
+    picker.scales = rewriter.scales if rewriter.only_scaled else None
+    if all(_only_terms(clause, weights, view) for clause in clauses):
+        picker.shortlist = _shortlist(weights)
+        picker.same_order = rewriter.only_scaled and len(set(rewriter.scales.values())) == 1
+    return picker
+
+
+def parsed(view: View, query: Json, policy: Policy) -> Plan[tuple[Clause, dict[Text, Analysis]]]:
+    """The query's tree, without the policy's stop words, and the analysis of each of its texts."""
+    texts: list[Text] = []
+    Parser(view.layout, lambda text: texts.append(text)).parse(query)
+    analysed = yield from statistics.analyses(view, texts)
+    stop: dict[str, set[str]] = {}
+    for name in {text.field for text in texts} if policy.stop else ():
+        stop[name] = yield from supplements.stop_tokens(view, policy, name)
+    return Parser(view.layout, lambda text: analysed[text].tokens, stop).parse(query), analysed
+
+
+def _only_terms(clause: Clause, weights: dict[Leaf, Weight], view: View) -> bool:
+    """Whether the clause brings no constant or factor of its own into the score."""
+    match clause:
+        case Leaf():
+            return clause in weights or not statistics.scores_constant(view, clause.text.field)
+        case Other():
+            return clause.query in (NEVER, NOTHING)
+    return not isinstance(clause, Wrapped)
+
+
+def _shortlist(weights: dict[Leaf, Weight]) -> Shortlist | None:
+    rare = {leaf: w for leaf, w in weights.items() if w.policy > 0 and not w.saturated}
+    rest = [(leaf, w) for leaf, w in weights.items() if leaf not in rare]
+    if not (rare and rest) or any(w.saturation and not w.saturation.policy for _, w in rest):
+        return None
+    ceiling = sum(leaf.boost * max(w.policy, 0.0) for leaf, w in rest)
+    holding = {"bool": {"should": [leaf.query(1.0) for leaf in rare]}}
+    return Shortlist(holding, ceiling, sum(w.holding for w in rare.values()))

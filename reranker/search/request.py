@@ -1,0 +1,173 @@
+"""A call to `search`, checked and sorted into what each step needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from reranker.cluster.plan import Json
+from reranker.errors import InputError, LimitError, suggestion
+from reranker.inputs.json_rows import check_depth
+from reranker.inputs.queries import check_length
+from reranker.limits import MAX_RANK
+from reranker.search import dsl
+from reranker.search.view import Moved, View
+
+Query: TypeAlias = str | Mapping[str, Any]
+
+BUDGET = 20_000
+
+_RENAMED = {"from_": "from", "source": "_source", "aggregations": "aggs"}
+_DETAILS = (
+    "_source",
+    "fields",
+    "docvalue_fields",
+    "stored_fields",
+    "script_fields",
+    "version",
+    "seq_no_primary_term",
+)
+_CHOOSERS = ("rescore", "knn", "collapse", "min_score", "terminate_after", "retriever", "rank")
+_SUMMARIES = ("aggs", "track_total_hits")
+_OTHERS = (
+    "query",
+    "size",
+    "from",
+    "sort",
+    "explain",
+    "highlight",
+    "post_filter",
+    "indices_boost",
+    "timeout",
+)
+_KNOWN = (*_DETAILS, *_CHOOSERS, *_SUMMARIES, *_OTHERS)
+_BY_SCORE = ("_score", {"_score": "desc"}, {"_score": {"order": "desc"}})
+
+
+@dataclass(frozen=True)
+class Search:
+    query: Query
+    body: Json  # the rest of a search's body
+    field: str | None = None
+    window: int | None = None
+    budget: int = BUDGET
+
+    @staticmethod
+    def of(
+        query: Query, options: Mapping[str, Any], name: str | None, window: int | None, budget: int
+    ) -> "Search":
+        """`query` is text, a clause or a whole body, and `options` are further keys of the body."""
+        if hasattr(query, "to_dict"):  # from the clients' DSL helpers
+            query = query.to_dict()
+        if not isinstance(query, str | Mapping):
+            raise InputError(f"A query is text or a DSL clause, not {type(query).__name__}.")
+        if isinstance(query, Mapping) and ("query" in query or len(query) > 1):
+            options, query = {**query, **options}, query.get("query", {"match_all": {}})
+        body = {_RENAMED.get(k, k): v for k, v in options.items() if k != "query" and v is not None}
+        for key in body.keys() - _KNOWN:
+            raise InputError(f"search has no option {key!r}.{suggestion(key, _KNOWN)}")
+        if any(order not in _BY_SCORE for order in dsl.listed(body.pop("sort", None))):
+            raise InputError("A sort would replace the policy's order. Drop it.")
+        body.pop("explain", None)
+        check_depth([query, body], "search")
+        for text in _strings(query):
+            check_length(len(text), "search")
+        search = Search(
+            query if isinstance(query, str) else dict(query), body, name, window, budget
+        )
+        numbers = {
+            "size": search.size,
+            "from": search.offset,
+            "window": window or 0,
+            "budget": budget,
+        }
+        for key, number in numbers.items():
+            if type(number) is not int or number < 0:
+                raise InputError(f"{key} must be a whole number, 0 or more, not {number!r}.")
+        if max(search.end, window or 0) > MAX_RANK:
+            raise LimitError(f"from + size, and window, can each be at most {MAX_RANK:,}.")
+        if window is not None and window < search.end:
+            raise InputError(f"A window of {window} cannot fill {search.end} ranks. Widen it.")
+        return search
+
+    @property
+    def size(self) -> int:
+        size: int = self.body.get("size", 10)
+        return size
+
+    @property
+    def offset(self) -> int:
+        offset: int = self.body.get("from", 0)
+        return offset
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    @property
+    def has_choosers(self) -> bool:
+        return bool(self.part(_CHOOSERS))
+
+    def resized(self, size: int) -> "Search":
+        return replace(self, body=self.body | {"size": size, "from": 0})
+
+    def part(self, keys: tuple[str, ...]) -> Json:
+        return {key: self.body[key] for key in keys if key in self.body}
+
+    @property
+    def details(self) -> Json:
+        return {"_source": True} | self.part(_DETAILS)
+
+    @property
+    def summaries(self) -> Json:
+        return {key: value for key, value in self.part(_SUMMARIES).items() if value}
+
+    def clause(self, view: View) -> Json:
+        """The user's query as a clause."""
+        try:
+            if isinstance(self.query, str):
+                return {"match": {view.layout.text_field(self.field): self.query}}
+            kind, body = dsl.unpacked(self.query)
+            if kind in ("match", "match_phrase", "term") and len(body) == 1:
+                name = next(iter(body))
+                if not (name.startswith("_") or view.layout.may_have(name)):
+                    raise view.layout.no_field(name)
+            return dict(self.query)
+        except InputError:
+            if view.fresh:
+                raise
+            raise Moved from None  # the mapping may be newer than our copy
+
+    def windowed(self, view: View) -> Json:
+        """The body of the user's own search."""
+        rest = self.part((*_CHOOSERS, "post_filter", "indices_boost"))
+        return {"query": _counted(self.clause(view), view), "size": self.window} | rest
+
+    def ranking_query(self, view: View) -> Json:
+        """One clause that matches and scores as the whole body does."""
+        for name in self.part(_CHOOSERS):
+            raise dsl.chosen_by_old_score(name)
+        dsl.refuse_unprovable(self.clause(view))
+        return self.scoring_query(view)
+
+    def scoring_query(self, view: View) -> Json:
+        query = self.clause(view)
+        if "post_filter" in self.body:
+            query = {"bool": {"must": query, "filter": self.body["post_filter"]}}
+        if self.body.get("indices_boost"):
+            query = dsl.with_indices_boost(query, self.body["indices_boost"])
+        return _counted(dsl.without_inner_hits(query), view)
+
+
+def _counted(query: Json, view: View) -> Json:
+    if view.layout.shards == 1:
+        return query
+    return dsl.counted_everywhere(query, one_index=len(view.layout.indices) == 1)
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    children = value.values() if isinstance(value, Mapping) else dsl.listed(value)
+    return [
+        s for child in children if isinstance(child, str | list | Mapping) for s in _strings(child)
+    ]

@@ -1,0 +1,141 @@
+"""Writes a clause tree as a query that the engine scores at least as the policy does."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from reranker.cluster.plan import Json
+from reranker.search import weights
+from reranker.search.clauses import Best, Clause, Leaf, Other, Sum, Wrapped
+from reranker.search.weights import Weight
+
+# Stands for a weight of 0, which would make the term a constant and hide its statistics. As a
+# power of two it also keeps the engine's order, to the bit, among documents that score 0.
+TINY = 2.0**-50
+
+
+class Unbounded(Exception):
+    """No query bounds this policy's score."""
+
+
+def as_given(clause: Clause) -> Json:
+    """The query that the tree was parsed from, less any terms dropped since."""
+    return _rebuilt(clause, as_given)
+
+
+def _rebuilt(clause: Clause, write: Callable[[Clause], Json]) -> Json:
+    match clause:
+        case Leaf():
+            return clause.query(clause.boost)
+        case Sum():
+            return _bool(clause, [*map(write, clause.must)], [*map(write, clause.should)])
+        case Best():
+            return _dis_max([*map(write, clause.children)], clause.tie_breaker, clause.rest)
+        case Wrapped():
+            return {clause.kind: clause.rest | {clause.key: write(clause.child)}}
+        case Other():
+            return _boosted(clause.query, clause.boost)
+
+
+@dataclass
+class Rewriter:
+    weights: dict[Leaf, Weight]
+    gains: dict[Other, float]
+
+    scales: dict[tuple[str, str], float] = field(default_factory=dict)  # of each term's boost
+    only_scaled: bool = True  # `scales` is all that changed, so an explanation can be undone
+    scripted: bool = False
+    tight: bool = True  # the score is the policy's plus the shift, not just above it
+
+    def write(self, clause: Clause, *, may_shift: bool = True) -> tuple[Json, float]:
+        """A query that matches what the clause does, and what it adds to each hit's score."""
+        match clause:
+            case Leaf():
+                return self._leaf(clause, may_shift)
+            case Sum():
+                must, should = (self._all(part, may_shift) for part in (clause.must, clause.should))
+                query = _bool(clause, [q for q, _ in must], [q for q, _ in should])
+                shift = sum(shift for _, shift in [*must, *should])
+                return _plus(query, _absences(clause.should, should)), shift
+            case Best():
+                return self._best(clause, self._all(clause.children, may_shift))
+            case Wrapped():
+                # A factor would multiply the shift too.
+                return _rebuilt(clause, lambda child: self.write(child, may_shift=False)[0]), 0.0
+            case Other():
+                if not clause.constant:
+                    self.only_scaled = self.tight = False
+                return _boosted(clause.query, clause.boost * self.gains.get(clause, 1.0)), 0.0
+
+    def _all(self, clauses: Sequence[Clause], may_shift: bool) -> list[tuple[Json, float]]:
+        return [self.write(clause, may_shift=may_shift) for clause in clauses]
+
+    def _leaf(self, leaf: Leaf, may_shift: bool) -> tuple[Json, float]:
+        weight = self.weights.get(leaf)
+        if weight is None:
+            return as_given(leaf), 0.0
+        if weight.policy == 0 or (weight.policy < 0 and not may_shift):
+            self.tight &= weight.policy == 0
+            return self._scaled(leaf, TINY), 0.0
+        if weight.policy > 0 and weight.saturation is None:
+            return self._scaled(leaf, weight.policy / weight.engine), 0.0
+        scripted = weights.script(leaf, weight)
+        if scripted is None:
+            raise Unbounded
+        query, shift, tight = scripted
+        self.only_scaled, self.scripted = False, True
+        self.tight &= tight
+        return query, shift
+
+    def _scaled(self, leaf: Leaf, scale: float) -> Json:
+        if leaf.phrase:
+            self.only_scaled = False
+        else:
+            self.scales[leaf.text.field, leaf.tokens[0]] = scale
+        return leaf.query(leaf.boost * scale)
+
+    def _best(self, clause: Best, written: list[tuple[Json, float]]) -> tuple[Json, float]:
+        tie_breaker, most = clause.tie_breaker, max(shift for _, shift in written)
+        if not most:
+            return _dis_max([query for query, _ in written], tie_breaker, clause.rest), 0.0
+        # The best must win among equal shifts: max + t * others = (1 - t) * max + t * sum.
+        level = [
+            _plus(query, [_constant({"match_all": {}}, most - shift)] if shift < most else [])
+            for query, shift in written
+        ]
+        best = _dis_max(level, 0.0, clause.rest)
+        if not tie_breaker:
+            return best, most
+        parts = [*(query for query, _ in written), *_absences(clause.children, written)]
+        total = {"bool": {"should": parts, "boost": tie_breaker}}
+        shift = (1 - tie_breaker) * most + tie_breaker * sum(shift for _, shift in written)
+        return _plus(_boosted(best, 1 - tie_breaker), [total]), shift
+
+
+def _absences(clauses: Sequence[Clause], written: list[tuple[Json, float]]) -> list[Json]:
+    """Gives a clause's shift to the documents that do not match it, so that all have the same."""
+    return [
+        _constant({"bool": {"must_not": as_given(clause)}}, shift)
+        for clause, (_, shift) in zip(clauses, written, strict=True)
+        if shift
+    ]
+
+
+def _bool(clause: Sum, must: list[Json], should: list[Json]) -> Json:
+    parts = {key: queries for key, queries in (("must", must), ("should", should)) if queries}
+    return {"bool": clause.rest | parts}
+
+
+def _dis_max(queries: list[Json], tie_breaker: float, rest: Json) -> Json:
+    return {"dis_max": rest | {"queries": queries, "tie_breaker": tie_breaker}}
+
+
+def _plus(query: Json, extras: list[Json]) -> Json:
+    return {"bool": {"must": query, "should": extras}} if extras else query
+
+
+def _constant(where: Json, score: float) -> Json:
+    return {"constant_score": {"filter": where, "boost": score}}
+
+
+def _boosted(query: Json, boost: float) -> Json:
+    return query if boost == 1 else {"bool": {"must": query, "boost": boost}}

@@ -1,0 +1,106 @@
+"""Reads a field's text back from `_source`, and has the engine tokenize it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from reranker.cluster.plan import Json, Plan, Request
+from reranker.errors import UnsupportedError
+from reranker.search.layout import Field
+from reranker.search.vectors import Ask, Shard, term_vectors
+from reranker.search.view import KEEP_ALIVE, View, quietly
+
+TOKENS_PER_PAGE = 200_000
+TITLES = ("title", "headline", "name", "subject")
+
+
+def readable(view: View, name: str, purpose: str) -> list[str]:
+    """The paths of `_source` that hold the field's text."""
+    fields = [index.fields[name] for index in view.layout.indices if name in index.fields]
+    if not fields:
+        raise view.layout.no_field(name)
+    for field in fields:
+        if field.nested or not field.in_source:
+            why = "is nested" if field.nested else "has text that is not in _source"
+            raise UnsupportedError(f"The field {name!r} {why}, so we cannot read {purpose}.")
+    return sorted({path for field in fields for path in field.sources})
+
+
+def page_size(view: View, documents: int, tokens: int) -> int:
+    """As many documents as make a moderate reply."""
+    return min(max(TOKENS_PER_PAGE * documents // max(tokens, 1), 1), 4_000, view.layout.most_hits)
+
+
+def scroll(index: str, body: Json, handle: Callable[[list[Json]], Plan[None]]) -> Plan[None]:
+    """Hands every page of a search to `handle`."""
+    reply = yield Request("POST", "_search", index, {"sort": "_doc"} | body, {"scroll": KEEP_ALIVE})
+    try:
+        while hits := reply["hits"]["hits"]:
+            yield from handle(hits)
+            more = {"scroll_id": reply["_scroll_id"], "scroll": KEEP_ALIVE}
+            reply = yield Request("POST", "_search/scroll", body=more)
+    except GeneratorExit:
+        raise
+    except BaseException:
+        yield from _close(reply)
+        raise
+    yield from _close(reply)
+
+
+def _close(reply: Json) -> Plan[None]:
+    if "_scroll_id" in reply:
+        yield from quietly(
+            Request("DELETE", "_search/scroll", body={"scroll_id": [reply["_scroll_id"]]})
+        )
+
+
+def values_of(hit: Json, field: Field) -> list[Any]:
+    return [value for path in field.sources for value in values_at(hit.get("_source"), path)]
+
+
+def values_at(source: Any, path: str) -> Iterator[Any]:
+    """The scalars at a dotted path, through lists and through keys that hold dots."""
+    if isinstance(source, list):
+        for item in source:
+            yield from values_at(item, path)
+    elif isinstance(source, dict):
+        for key, value in source.items():
+            if path == key or path.startswith(f"{key}."):
+                yield from values_at(value, path[len(key) + 1 :])
+    elif source is not None and not path:
+        yield source
+
+
+def title_of(source: Json | None, fallbacks: Sequence[str] = ("text",)) -> str:
+    """A line that tells a reader which document this is."""
+    values = (value for path in (*TITLES, *fallbacks) for value in values_at(source, path))
+    return str(next(filter(None, values), ""))[:200]
+
+
+def tokenized(
+    view: View, hits: Sequence[Json], name: str, *, positions: bool = False
+) -> Plan[list[Json]]:
+    """Each hit's terms in the field, as its index analyzed them."""
+    asks = {}
+    for at, hit in enumerate(hits):
+        field = field_of(view, hit["_index"], name)
+        if field and (values := values_of(hit, field)):
+            asks[at] = Ask(Shard(hit["_index"], 0, str(at)), field, values)
+    vectors = yield from term_vectors(view, list(asks.values()), positions=positions)
+    found = dict(zip(asks, vectors, strict=True))
+    return [found[at]["terms"] if at in found else {} for at in range(len(hits))]
+
+
+def distinct_tokens(view: View, hits: Sequence[Json], name: str) -> Plan[set[str]]:
+    """The terms of all the hits. One large document costs far less than many small ones."""
+    asks = []
+    for index in view.layout.indices:
+        if field := index.fields.get(name):
+            values = [
+                v for hit in hits if hit["_index"] == index.name for v in values_of(hit, field)
+            ]
+            asks += [Ask(Shard(index.name, 0, "0"), field, values)] if values else []
+    return {token for vector in (yield from term_vectors(view, asks)) for token in vector["terms"]}
+
+
+def field_of(view: View, index: str, name: str) -> Field | None:
+    return next((i.fields.get(name) for i in view.layout.indices if i.name == index), None)

@@ -1,0 +1,248 @@
+"""The true top k under a policy: fetch candidates until a bound proves that none is missing."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import BudgetError
+from reranker.scoring.policy import Policy
+from reranker.scoring.rescoring import Verified, key_of
+from reranker.search import dsl, supplements
+from reranker.search.picker import MARGIN, ZERO, Picker
+from reranker.search.view import Moved, NeedsSnapshot, View
+
+SPARE = 2  # explained beyond k in the first trip, to see past a small tie at the cut
+SPARE_IDS = 40  # ids cost a tenth of what explanations do
+MOST_IN_ONE_TRIP = 200
+MOST_EXPLAINED_AT_ONCE = 500
+
+
+class Candidate(NamedTuple):
+    score: float
+    engine_score: float
+    hit: Json
+    matched: bool = True
+
+
+class Pick(NamedTuple):
+    key: tuple[str, str]
+    score: float  # under the query that picked it
+
+
+@dataclass
+class Fetcher:
+    """Picks documents cheaply, and has the engine explain the ones that may matter."""
+
+    view: View
+    policy: Policy
+    picker: Picker
+    budget: int
+    index_wide: bool = True
+    details: Json = field(default_factory=dict)  # such as _source, for explained hits
+    reply: Json = field(default_factory=dict)  # the latest, for its envelope
+
+    def search(self, body: Json) -> Plan[list[Json]]:
+        body = {"_source": False, "track_total_hits": False} | body
+        self.reply = yield from self.view.search(body, index_wide=self.index_wide)
+        hits: list[Json] = self.reply["hits"]["hits"]
+        return hits
+
+    def count(self, query: Json) -> Plan[int]:
+        return self.view.count(query, index_wide=self.index_wide)
+
+    def picks(self, query: Json, size: int) -> Plan[list[Pick]]:
+        page = self.view.layout.most_hits
+        if size <= page:
+            hits = yield from self.search({"query": query, "size": size})
+            return [Pick(key_of(hit), hit["_score"]) for hit in hits]
+        if not self.view.pit:
+            raise NeedsSnapshot
+        found: dict[tuple[str, str], float] = {}
+        body: Json = {"query": query, "size": page, "sort": ["_score", "_doc"]}
+        while len(found) < size:
+            hits = yield from self.search(body)
+            before = len(found)
+            found |= {key_of(hit): hit["_score"] for hit in hits}
+            if len(hits) < page or len(found) == before:
+                break
+            # Shards number their documents alike, so the last number is asked for again.
+            score, number, *tiebreak = hits[-1]["sort"]
+            body["search_after"] = [score, number if tiebreak else number - 1, *tiebreak]
+        return [Pick(*pair) for pair in found.items()][:size]
+
+    def explained(self, keys: Sequence[tuple[str, str]]) -> Plan[list[Candidate]]:
+        """The documents under the user's own query, in the order given."""
+        candidates: list[Candidate] = []
+        step = min(MOST_EXPLAINED_AT_ONCE, self.view.layout.most_hits)
+        for start in range(0, len(keys), step):
+            some = keys[start : start + step]
+            body = supplements.among(self.view, some, self.picker.original) | self.details
+            hits = supplements.by_key((yield from self.search(body | {"explain": True})))
+            if len(hits) < len(some):
+                raise Moved
+            verified = self.view.verified([hits[key] for key in some], index_wide=self.index_wide)
+            candidates += yield from self.rescored(verified)
+        return candidates
+
+    def rescored(self, verified: Verified) -> Plan[list[Candidate]]:
+        supplement = self.picker.supplement
+        yield from self.picker.confirm(self.view, verified)
+        yield from supplements.for_hits(self.view, self.policy, verified, supplement)
+        scores = verified.scores(self.policy, supplement).tolist()
+        # Not in place: in a batch, equal searches share one reply.
+        hits = [hit | {"_explanation": None} for hit in verified.hits]
+        return list(map(Candidate, scores, verified.engine_scores.tolist(), hits))
+
+    def over_budget(self, needed: int) -> BudgetError:
+        return BudgetError(
+            f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
+            f"budget is {self.budget:,}. Raise budget= (--budget). {dsl.WINDOW_ADVICE}"
+        )
+
+
+def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
+
+
+def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
+    picker = fetcher.picker
+    if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP:
+        pool = _Pool(fetcher, wanted)
+        if (yield from pool.in_one_trip(picker.scales)):
+            return pool.best
+    pool = _Pool(fetcher, wanted)
+    shortlist = picker.shortlist
+    if picker.scripted and shortlist and shortlist.most >= wanted:
+        # A script scores every match, so first try the few with a rare term.
+        yield from pool.drain(picker.shortlisted, give_up_below=shortlist.ceiling)
+        if pool.cut > shortlist.ceiling:
+            return pool.best
+    yield from pool.drain(picker.query)
+    return pool.best
+
+
+class _Pool:
+    """The best candidates so far."""
+
+    def __init__(self, fetcher: Fetcher, wanted: int) -> None:
+        self.fetcher, self.picker, self.wanted = fetcher, fetcher.picker, wanted
+        self.best: list[Candidate] = []
+        self.scores: dict[tuple[str, str], float] = {}  # of all that were explained
+        self.lacks_unmatched = bool(fetcher.policy.unmatched)
+
+    @property
+    def cut(self) -> float:
+        return self.best[-1].score if len(self.best) == self.wanted else -math.inf
+
+    def in_one_trip(self, scales: dict[tuple[str, str], float]) -> Plan[bool]:
+        """Explains the picker itself, and undoes its boosts. True if that proves the result."""
+        fetcher = self.fetcher
+        size = self.wanted + (0 if self.picker.same_order else SPARE)
+        if size > fetcher.view.layout.most_hits:
+            return False
+        body = {"query": self.picker.query, "size": size, "explain": True} | fetcher.details
+        hits = yield from fetcher.search(body)
+        verified = fetcher.view.verified(hits, index_wide=fetcher.index_wide)
+        self._add((yield from fetcher.rescored(verified.unscaled(scales) if scales else verified)))
+        yield from self._add_unmatched(exhausted=len(hits) < size)
+        return len(hits) < size or self._beats(hits[-1]["_score"])
+
+    def drain(self, query: Json, give_up_below: float | None = None) -> Plan[None]:
+        """Takes the query's hits, best first, until none that is left can enter."""
+        whole = give_up_below is None
+        size = self.wanted + SPARE_IDS
+        while True:
+            picks = yield from self.fetcher.picks(query, size)
+            if not picks:
+                yield from self.picker.confirm(self.fetcher.view, Verified.of([]))
+            earlier_cut = self.cut
+            proved = yield from self._explain(picks, self._beats, check_bound=True)
+            yield from self._add_unmatched(exhausted=whole and len(picks) < size)
+            if proved or len(picks) < size or self._beats(picks[-1].score):
+                return
+            if give_up_below is not None and self.picker.ceiling(picks[-1].score) <= give_up_below:
+                return
+            if self._tied_with(picks[-1]):
+                return (yield from self._break_tie())
+            size = yield from self._wider(size, stalled=self.cut == earlier_cut)
+
+    def _explain(
+        self, picks: list[Pick], beats: Callable[[float], bool], *, check_bound: bool = False
+    ) -> Plan[bool]:
+        """Explains picks in growing batches. True once the pool beats one, and so the rest."""
+        fresh = [pick for pick in picks if pick.key not in self.scores]
+        while fresh:
+            room = self.wanted - len(self.best)
+            if room > 0:  # fill up, along with any that the picker cannot tell from the last
+                least = fresh[min(room, len(fresh)) - 1].score * (1 - 3 * MARGIN)
+                batch = [pick for pick in fresh if pick.score >= least][: room + SPARE_IDS]
+            else:
+                batch = [p for p in fresh[: max(len(self.scores), SPARE_IDS)] if not beats(p.score)]
+            if not batch:
+                return True
+            candidates = yield from self.fetcher.explained([pick.key for pick in batch])
+            for pick, candidate in zip(batch, candidates, strict=True):
+                if check_bound and candidate.score > self.picker.ceiling(pick.score):
+                    raise Moved
+            self._add(candidates)
+            yield from self._add_unmatched(exhausted=False)
+            fresh = fresh[len(batch) :]
+        return False
+
+    def _beats(self, picker_score: float) -> bool:
+        """Whether the pool is ahead of every unexplained document with at most this score."""
+        if len(self.best) < self.wanted:
+            return False
+        if self.picker.same_order and self.picker.tight and self.best[-1].matched:
+            return True
+        zeros = self.cut == 0 and picker_score < ZERO and not self.picker.shift
+        if zeros and self.best[-1].matched and self.picker.gain == 1:
+            return True  # what is left scores 0 too, and comes in the engine's order
+        return self.picker.ceiling(picker_score) < self.cut
+
+    def _tied_with(self, last: Pick) -> bool:
+        at_cut = self.scores.get(last.key) == self.cut
+        return at_cut and last.score <= self.picker.score_for(self.cut, +1)
+
+    def _break_tie(self) -> Plan[None]:
+        """The rest at best tie with the cut, so the engine's order decides among them."""
+        query = {"bool": {"must": self.picker.original, "filter": self.picker.reaching(self.cut)}}
+
+        def beats(engine_score: float) -> bool:
+            return engine_score * (1 + MARGIN) < self.best[-1].engine_score
+
+        size = self.wanted + SPARE_IDS
+        while True:
+            picks = yield from self.fetcher.picks(query, size)
+            proved = yield from self._explain(picks, beats)
+            if proved or len(picks) < size or picks[-1].score <= self.best[-1].engine_score:
+                return
+            size = yield from self._wider(size, stalled=False)
+
+    def _wider(self, size: int, *, stalled: bool) -> Plan[int]:
+        fetcher, budget = self.fetcher, self.fetcher.budget
+        needed = yield from fetcher.count(self.picker.reaching(self.cut))
+        # A higher cut would need fewer, so give it a tenth of the budget to rise.
+        hopeless = stalled or size * 10 >= budget or self.picker.gain == math.inf
+        if size > budget or (needed > budget and hopeless):
+            raise fetcher.over_budget(max(needed, size))
+        return min(max(needed + 1, size + SPARE_IDS), size * 8, budget + 1)
+
+    def _add(self, candidates: list[Candidate]) -> None:
+        self.scores |= {key_of(c.hit): c.score for c in candidates if c.matched}
+        self.best = ordered([*self.best, *candidates])[: self.wanted]
+
+    def _add_unmatched(self, *, exhausted: bool) -> Plan[None]:
+        full = len(self.best) == self.wanted
+        if self.lacks_unmatched and (self.cut < 0 if full else exhausted):
+            self.lacks_unmatched = False
+            query = dsl.unmatched_by(self.picker.original)
+            if self.wanted > self.fetcher.view.layout.most_hits:
+                picks = yield from self.fetcher.picks(query, self.wanted)
+                hits = [{"_index": index, "_id": id_} for (index, id_), _ in picks]
+            else:
+                body = {"query": query, "size": self.wanted} | self.fetcher.details
+                hits = yield from self.fetcher.search(body)
+            self._add([Candidate(0.0, 0.0, hit, matched=False) for hit in hits])

@@ -1,0 +1,100 @@
+"""Term vectors of artificial documents: tokens and their counts, with only read privileges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan, Request
+from reranker.cluster.replies import complete
+from reranker.errors import UnsupportedError
+from reranker.search.catalog import remembered
+from reranker.search.layout import Field, Index
+from reranker.search.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    index: str
+    number: int
+    routing: str  # a value that leads to it
+
+
+class Ask(NamedTuple):
+    shard: Shard
+    field: Field
+    values: Any
+    analyzer: str | None = None  # instead of the field's own
+
+
+def shards_with(view: View, field: str) -> Plan[list[Shard]]:
+    shards: list[Shard] = []
+    for index in view.layout.indices:
+        if field in index.fields:
+            shards += yield from remembered(view.known.entries, index.name, _shards_of(index))
+    return shards
+
+
+def term_vectors(
+    view: View, asks: Sequence[Ask], *, counts: bool = False, positions: bool = False
+) -> Plan[list[Json]]:
+    """For each ask, its `terms`, and with `counts` its shard's `field_statistics`."""
+    documents = []
+    for shard, field, values, analyzer in asks:
+        document = {
+            "_index": shard.index,
+            "routing": shard.routing,
+            "doc": _timestamp(view) | {field.path: values},
+            "fields": [field.name],
+            "term_statistics": counts,
+            "field_statistics": counts,
+            "positions": positions,
+            "offsets": False,
+            "payloads": False,
+        }
+        if analyzer:
+            document["per_field_analyzer"] = {field.name: analyzer}
+        documents.append(document)
+    if not documents:
+        return []
+    params = {"realtime": "false"}
+    if not view.preference.startswith("_"):
+        params["preference"] = view.preference
+    reply = yield Request("POST", "_mtermvectors", "", {"docs": documents}, params)
+    return [
+        complete(found, ask.shard.index).get("term_vectors", {}).get(ask.field.name, {"terms": {}})
+        for ask, found in zip(asks, reply["docs"], strict=True)
+    ]
+
+
+def _timestamp(view: View) -> Json:
+    """A data stream parses no document without one."""
+    field = view.layout.fields.get("@timestamp")
+    stream = field and any(index.name.startswith(".ds-") for index in view.layout.indices)
+    return {"@timestamp": "2000-01-01T00:00:00Z"} if stream else {}
+
+
+def _shards_of(index: Index) -> Plan[list[Shard]]:
+    """Finds a routing value for each shard, so that one request can reach them all."""
+    if index.shards == 1:
+        return [Shard(index.name, 0, "0")]
+    found: dict[int, str] = {}
+    for start in range(0, 60 * index.shards, 3 * index.shards):
+        values = [str(value) for value in range(start, start + 3 * index.shards)]
+        numbers = yield from together([_shard_behind(index, value) for value in values])
+        found = dict(zip(numbers, values, strict=True)) | found
+        if len(found) == index.shards:
+            return [Shard(index.name, *pair) for pair in sorted(found.items())]
+    raise UnsupportedError(f"Cannot address every shard of {index.name!r} by routing.")
+
+
+def _shard_behind(index: Index, routing: str) -> Plan[int]:
+    body = {"query": {"match_all": {}}, "size": 0, "track_total_hits": False, "profile": True}
+    reply = yield Request("POST", "_search", index.name, body, {"routing": routing})
+    shards = reply["profile"]["shards"]
+    if len(shards) > 1:
+        raise UnsupportedError(
+            f"The index {index.name!r} has a routing_partition_size, so its shards' statistics "
+            "cannot be read one by one. Use rerank on an explained search instead."
+        )
+    return int(shards[0]["id"].rpartition("[")[2].rstrip("]"))

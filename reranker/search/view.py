@@ -1,0 +1,157 @@
+"""One consistent look at an index that may be changing."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from reranker.cluster.plan import Json, Plan, Request, T
+from reranker.errors import EngineError, UnsupportedError
+from reranker.scoring.rescoring import Verified
+from reranker.search.catalog import Catalog, Knowledge
+from reranker.search.layout import Layout
+
+KEEP_ALIVE = "2m"
+
+
+class Moved(Exception):
+    """The index changed between two requests whose answers must fit together."""
+
+
+class NeedsSnapshot(Exception):
+    """The work takes more than one page of hits."""
+
+
+@dataclass
+class View:
+    catalog: Catalog
+    known: Knowledge
+    routing: str | None
+    preference: str
+    fresh: bool = False  # cached statistics have been caught out
+    pit: str | None = None
+    totals: dict[str, tuple[int, float]] = field(default_factory=dict)  # N and mean length
+    timeout: str | None = None
+    memo: dict[object, object] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Layout:
+        return self.known.layout
+
+    @property
+    def partial(self) -> bool:
+        """Whether searches see other statistics than the live shards' totals."""
+        routed = any("search_routing" in index.alias for index in self.layout.indices)
+        return bool(self.pit or self.routing or routed or self.preference.startswith("_"))
+
+    def search(self, body: Json, *, index_wide: bool = True) -> Plan[Json]:
+        params = {"search_type": "dfs_query_then_fetch"} if index_wide else {}
+        if self.timeout:
+            body = body | {"timeout": self.timeout}
+        if self.pit:
+            body = body | {"pit": {"id": self.pit, "keep_alive": KEEP_ALIVE}}
+            pinned: Json = yield Request("POST", "_search", "", self._filtered(body), params)
+            self.pit = pinned.pop("pit_id", self.pit)
+            return pinned
+        reply: Json = yield Request(
+            "POST", "_search", self.catalog.name, body, params | self.copies
+        )
+        if not self.partial and reply["_shards"]["total"] != self.layout.shards:
+            raise Moved
+        return reply
+
+    def count(self, query: Json, *, index_wide: bool = True) -> Plan[int]:
+        body = {"query": query, "size": 0, "track_total_hits": True}
+        reply = yield from self.search(body, index_wide=index_wide)
+        return int(reply["hits"]["total"]["value"])
+
+    def verified(self, hits: Sequence[Json], *, index_wide: bool = True) -> Verified:
+        verified = Verified.of(hits, self.layout.colon_fields)
+        if index_wide:
+            terms = verified.forest.terms
+            fields = [label.field for label in terms.labels]
+            for found in set(zip(fields, terms.N.tolist(), terms.average.tolist(), strict=True)):
+                self.witness(*found)
+        return verified
+
+    def witness(self, field: str, documents: float, average: float) -> None:
+        """Holds every reply to the first one's statistics."""
+        known_documents, known_average = self.totals.setdefault(field, (int(documents), average))
+        if documents != known_documents or abs(average - known_average) > 1.2e-7 * average:
+            raise Moved
+
+    @property
+    def copies(self) -> dict[str, str]:
+        return {"preference": self.preference} | ({"routing": self.routing} if self.routing else {})
+
+    def _filtered(self, body: Json) -> Json:
+        """OpenSearch forgets an alias's filter under a point in time."""
+        indices = self.layout.indices
+        if not any("filter" in index.alias for index in indices):
+            return body
+        visible = [
+            {"bool": {"filter": [{"term": {"_index": i.name}}, i.alias.get("filter", EVERYTHING)]}}
+            for i in indices
+        ]
+        allowed = {"bool": {"should": [*visible, NEVER]}}
+        return body | {"query": {"bool": {"must": body["query"], "filter": allowed}}}
+
+
+EVERYTHING: Json = {"match_all": {}}
+# Matches nothing, but no shard can tell before it has counted the rest of the query's terms.
+NEVER: Json = {"terms": {"_id": ["\x00"]}}
+
+
+def steadily(
+    catalog: Catalog,
+    attempt: Callable[[View], Plan[T]],
+    routing: str | None = None,
+    preference: str | None = None,
+) -> Plan[T]:
+    """Tries on cached statistics, then on fresh ones, then at a point in time."""
+    preference = preference or catalog.preference
+    for fresh in (False, True):
+        known = yield from catalog.knowledge(fresh=fresh)
+        try:
+            return (yield from attempt(View(catalog, known, routing, preference, fresh)))
+        except Moved:
+            continue
+        except NeedsSnapshot:
+            break
+        except EngineError as error:
+            if fresh or error.kind != "index_not_found_exception":  # else an alias has moved on
+                raise
+    known = yield from catalog.knowledge(fresh=True)
+    view = View(catalog, known, routing, preference, fresh=True)
+    closing = yield from _open(view)
+    try:
+        result = yield from attempt(view)
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        yield from quietly(closing(view.pit))
+        if isinstance(error, Moved):
+            raise UnsupportedError(
+                "The engine's statistics for this query disagree with each other even at a point "
+                "in time. Ask for an approximate answer with window=."
+            ) from None
+        raise
+    yield from quietly(closing(view.pit))
+    return result
+
+
+def quietly(request: Request) -> Plan[None]:
+    """Frees something that the engine would free anyway after KEEP_ALIVE."""
+    with suppress(EngineError):
+        yield request
+
+
+def _open(view: View) -> Plan[Callable[[str | None], Request]]:
+    """Opens a point in time, and gives the request that closes it."""
+    name, params = view.catalog.name, {"keep_alive": KEEP_ALIVE} | view.copies
+    about = yield Request("GET", "")
+    if about["version"].get("distribution") == "opensearch":
+        params["allow_partial_pit_creation"] = "false"
+        view.pit = (yield Request("POST", "_search/point_in_time", name, None, params))["pit_id"]
+        return lambda pit: Request("DELETE", "_search/point_in_time", body={"pit_id": [pit]})
+    view.pit = (yield Request("POST", "_pit", name, None, params))["id"]
+    return lambda pit: Request("DELETE", "_pit", body={"id": pit})

@@ -1,0 +1,217 @@
+"""A field's whole vocabulary: scanned when it is small, sampled when it is large."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Alone, Json, Plan, Request, T
+from reranker.errors import LimitError
+from reranker.scoring import idf
+from reranker.scoring.idf import Floats
+from reranker.scoring.labels import fields_of
+from reranker.scoring.supplement import Census, MeanIdf
+from reranker.search import texts
+from reranker.search.statistics import VERBATIM, totals
+from reranker.search.vectors import Ask, Shard, shards_with, term_vectors
+from reranker.search.view import EVERYTHING, View
+
+EXACT_TOKENS = 3_000_000
+LIBRARY_MULTIPLE = 4  # a preset promises the library's very scores, so it scans more
+ALWAYS_CURRENT_TOKENS = 200_000  # so cheap to scan that any change renews it
+DRIFT = 0.01  # of documents or tokens, which moves the mean by about 0.01
+RENEW_SECONDS = 3_600
+SAMPLE_TOKENS, LEAST_SAMPLE = 200_000, 300
+SEED = 25
+_WORDS_PER_REQUEST = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    holding: Floats  # n of each term found
+    share: float  # of the documents that were read
+    documents: int
+    tokens: int
+    read_at: float
+    common: dict[str, dict[Shard, tuple[int, int]]]  # n and N, if saturated on any shard
+    examples: list[str]  # a few of its terms
+
+    @lru_cache(maxsize=16)  # noqa: B019 (bounded, and a vocabulary is small)
+    def mean(self, documents: int) -> float:
+        # A term with n documents is in the sample with this chance, and stands for 1 / chance.
+        chance = 1 - (1 - self.share) ** self.holding
+        values = idf.raw(np.minimum(self.holding, documents), np.asarray(documents, dtype=float))
+        return float(np.average(values, weights=1 / chance)) if len(values) else 0.0
+
+
+def mean_idf(view: View, field: str, census: Census | None = None) -> Plan[MeanIdf]:
+    if census and census.holding is not None:
+        return MeanIdf(_live_mean(census), exact=True)
+    limit = view.catalog.exact_tokens * (LIBRARY_MULTIPLE if census else 1)
+    found, current = yield from vocabulary(view, field, limit)
+    mean = found.mean(census.documents if census else found.documents)
+    return MeanIdf(mean, exact=current and found.share == 1)
+
+
+def vocabulary(view: View, field: str, limit: int) -> Plan[tuple[Vocabulary, bool]]:
+    """The vocabulary, and whether the field is still just as it was then."""
+    names = fields_of(field, view.layout.fields)
+    for name in names:
+        texts.readable(view, name, "its vocabulary. Pass mean_idf= to rerank, or use floor")
+    documents, tokens = yield from _size(view, field, names)
+    key = "vocabulary", tuple(names), tokens <= limit
+
+    def drift(old: Vocabulary) -> float:
+        pairs = (old.documents, documents), (old.tokens, tokens)
+        return max(abs(now - then) / max(then, 1) for then, now in pairs)
+
+    def usable(old: Vocabulary) -> bool:
+        allowed = DRIFT if tokens > ALWAYS_CURRENT_TOKENS else 0
+        return drift(old) <= allowed + 2e-7 and time.monotonic() - old.read_at < RENEW_SECONDS
+
+    found = yield from _kept(view, key, usable, lambda: _survey(view, names, limit))
+    return found, drift(found) <= 2e-7  # an explanation's mean length is a float32
+
+
+def census(view: View, field: str) -> Plan[Census]:
+    """Counts as a library would have them, had it been given the documents that a search sees."""
+    known = view.memo.get(("census", field))
+    if isinstance(known, Census):
+        return known
+    stats = yield Request("GET", "_stats/docs", view.catalog.name)
+    stored = stats["_all"]["primaries"].get("docs", {})
+    live = yield from view.count(EVERYTHING)
+    documents, tokens = yield from _size(view, field, [field])
+    found = Census(live, tokens / max(live, 1), None)
+    if stored.get("deleted") or stored.get("count") != live:
+        if tokens > view.catalog.exact_tokens * LIBRARY_MULTIPLE:
+            raise LimitError(
+                f"The engine's counts for {field!r} include documents that a library would not "
+                "see, and it is too large to recount. Add counts=engine to the policy, expunge "
+                "deleted documents, or raise exact_tokens."
+            )
+        state = live, stored.get("deleted"), documents, tokens, view.routing
+
+        def recount() -> Plan[tuple[object, Census]]:
+            return state, (
+                yield from _recount(view, field, texts.page_size(view, documents, tokens))
+            )
+
+        _, found = yield from _kept(view, ("census", field), lambda old: old[0] == state, recount)
+    view.memo["census", field] = found
+    return found
+
+
+def _size(view: View, field: str, names: list[str]) -> Plan[tuple[int, int]]:
+    if [field] == names and field in view.totals and not view.partial:
+        documents, average = view.totals[field]
+        return documents, round(documents * average)
+    sizes = yield from together([totals(view, name) for name in names])
+    return max(documents for documents, _ in sizes), sum(tokens for _, tokens in sizes)
+
+
+def _kept(
+    view: View, name: object, usable: Callable[[T], bool], read: Callable[[], Plan[T]]
+) -> Plan[T]:
+    kept = view.catalog.vocabularies.setdefault(name, {})
+    key = tuple(index.uuid for index in view.layout.indices)
+
+    def renewed() -> Plan[T]:
+        found: T | None = kept.get(key)
+        if found is None or not usable(found):  # or another plan in the batch has just read it
+            found = yield from read()
+            view.catalog.vocabularies[name] = {key: found}
+            kept[key] = found
+        return found
+
+    found: T = kept[key] if key in kept and usable(kept[key]) else (yield Alone(renewed()))
+    return found
+
+
+def _survey(view: View, names: list[str], limit: int) -> Plan[Vocabulary]:
+    read_at = time.monotonic()
+    documents, tokens = yield from _size(view, "", names)
+    words, share = yield from _words(view, names, documents, tokens, whole=tokens <= limit)
+    holding = np.zeros(len(words))
+    common: dict[str, dict[Shard, tuple[int, int]]] = {}
+    for name in names:
+        shards = yield from shards_with(view, name)
+        step = max(_WORDS_PER_REQUEST // len(shards), 100)
+        for start in range(0, len(words), step):
+            some = words[start : start + step]
+            n, N = yield from _counts(view, name, shards, some)
+            # Terms of several fields count as combined_fields counts them.
+            holding[start : start + step] = np.maximum(holding[start : start + step], n.sum(axis=0))
+            for at in np.flatnonzero(((2 * n >= N[:, None]) & (n > 0)).any(axis=0)):
+                pairs = zip(n[:, at].astype(int).tolist(), N.astype(int).tolist(), strict=True)
+                common[some[at]] = dict(zip(shards, pairs, strict=True))
+    return Vocabulary(
+        holding[holding > 0],
+        share,
+        documents,
+        tokens,
+        read_at,
+        common,
+        words[:: len(words) // 20 + 1],
+    )
+
+
+def _words(
+    view: View, names: list[str], documents: int, tokens: int, *, whole: bool
+) -> Plan[tuple[list[str], float]]:
+    """The terms of all documents or of a seeded sample, and the share of documents read."""
+    words: set[str] = set()
+    page = texts.page_size(view, documents, tokens)
+
+    def collect(hits: list[Json]) -> Plan[None]:
+        for name in names:
+            words.update((yield from texts.distinct_tokens(view, hits, name)))
+
+    # Not through an alias, whose filter would hide documents that the engine's counts include.
+    indices = ",".join(index.name for index in view.layout.indices)
+    query: Json = {"bool": {"should": [{"exists": {"field": name}} for name in names]}}
+    paths = [path for name in names for path in texts.readable(view, name, "its vocabulary")]
+    share = 1.0
+    if not whole and documents:
+        share = min(max(SAMPLE_TOKENS / tokens, LEAST_SAMPLE / documents), 1.0)
+        draw = {"random_score": {"seed": SEED, "field": "_seq_no"}, "boost_mode": "replace"}
+        query = {"function_score": {"query": query, "min_score": 1 - share} | draw}
+    yield from texts.scroll(indices, {"query": query, "size": page, "_source": paths}, collect)
+    return sorted(words), share
+
+
+def _counts(
+    view: View, name: str, shards: list[Shard], words: list[str]
+) -> Plan[tuple[Floats, Floats]]:
+    """n by shard and word, and N by shard."""
+    asks = [
+        Ask(s, texts.field_of(view, s.index, name) or view.layout.fields[name], words, VERBATIM)
+        for s in shards
+    ]
+    vectors = yield from term_vectors(view, asks, counts=True)
+    n = [[v["terms"].get(word, {}).get("doc_freq", 0) for word in words] for v in vectors]
+    N = [v.get("field_statistics", {}).get("doc_count", 0) for v in vectors]
+    return np.array(n, dtype=float), np.array(N, dtype=float)
+
+
+def _recount(view: View, field: str, page: int) -> Plan[Census]:
+    holding: Counter[str] = Counter()
+    lengths: list[int] = []
+
+    def count(hits: list[Json]) -> Plan[None]:
+        for terms in (yield from texts.tokenized(view, hits, field)):
+            holding.update(terms.keys())
+            lengths.append(sum(term["term_freq"] for term in terms.values()))
+
+    paths = texts.readable(view, field, "its live counts. Add counts=engine to the policy")
+    yield from texts.scroll(view.catalog.name, {"size": page, "_source": paths}, count)
+    return Census(len(lengths), sum(lengths) / max(len(lengths), 1), holding)
+
+
+def _live_mean(census: Census) -> float:
+    holding = np.fromiter((census.holding or {}).values(), float)
+    return Vocabulary(holding, 1.0, census.documents, 0, 0.0, {}, []).mean(census.documents)
