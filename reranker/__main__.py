@@ -1,0 +1,3 @@
+from reranker.cli.app import main
+
+main()

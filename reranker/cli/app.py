@@ -1,0 +1,42 @@
+"""The `reranker` command. Each command imports what it needs when it runs, so --help is quick."""
+
+import sys
+
+import typer
+
+from reranker.cli import compare, index, search, sweep
+from reranker.cli.context import ERROR, say
+from reranker.errors import RerankerError
+
+app = typer.Typer(
+    help="Rescore Elasticsearch and OpenSearch results under any BM25 IDF policy.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, credentials among them
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    compare.demo,
+    index.index,
+    search.search,
+    search.explain,
+    compare.compare,
+    compare.report,
+    search.audit,
+    sweep.sweep,
+    search.export,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="reranker")
+    except RerankerError as error:
+        say(f"Error: {error}")
+        sys.exit(ERROR)
+    except Exception:
+        # Python would exit with 1, which is the status for a breached threshold.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(ERROR)

@@ -1,0 +1,111 @@
+"""From a command's settings to a `Reranker` and its queries."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from reranker.cli.context import open_client, say
+from reranker.cli.index import index_corpus
+from reranker.errors import InputError
+
+if TYPE_CHECKING:
+    from reranker.api import Reranker
+    from reranker.inputs.config import Experiment
+    from reranker.inputs.template import Template
+    from reranker.reports.outline import Block
+
+
+@contextmanager
+def opened(
+    settings: "Experiment", budget: int | None = None, engine: str | None = None
+) -> Iterator["Reranker"]:
+    """A corpus with no URL is indexed into a temporary engine. All else is only read."""
+    from reranker.api import Reranker
+    from reranker.search.request import BUDGET
+
+    with ExitStack() as stack:
+        name, url = settings.index, settings.url
+        temporary = bool(settings.corpus) and not url
+        if temporary:
+            from reranker.launch.temporary import temporary_engine
+
+            for path in settings.corpus:
+                if str(path) != "-" and not path.exists():
+                    raise InputError(f"There is no corpus at {path}.")
+            name, url = name or "corpus", stack.enter_context(temporary_engine(engine)).url
+        if not name:
+            raise InputError("Name the index with --index NAME.")
+        client = stack.enter_context(open_client(url))
+        if temporary:
+            index_corpus(client, name, settings)
+        yield Reranker(
+            client, name, field=settings.field, budget=BUDGET if budget is None else budget
+        )
+
+
+def template_from(source: str | None) -> "Template | None":
+    from reranker.inputs.template import Template
+
+    return None if source is None else Template.load(source)
+
+
+def query_from(text: Any, settings: "Experiment") -> Any:
+    """Text as it is or in the template, or else the clause that it spells."""
+    from reranker.inputs.queries import as_query
+
+    query = as_query(text, "the query") if isinstance(text, str) else text
+    return settings.template.fill(query) if settings.template and isinstance(query, str) else query
+
+
+def policies_from(settings: "Experiment", default: Iterable[str] | None = None) -> list[str]:
+    """Checked before any engine is started."""
+    from reranker.operations import POLICIES
+    from reranker.scoring.policy import Policy
+
+    return [str(Policy.parse(text)) for text in settings.policies or default or POLICIES]
+
+
+def one_policy(settings: "Experiment", default: str | None = None) -> str:
+    policies = policies_from(settings, [default] if default else None)
+    if len(policies) > 1:
+        raise InputError("Choose one policy with --policy, such as --policy clipped.")
+    return policies[0]
+
+
+def judgements_from(settings: "Experiment") -> dict[str, dict[str, int]] | None:
+    from reranker.inputs.judgements import read_judgements
+
+    return read_judgements(settings.qrels, warn=say) if settings.qrels else None
+
+
+def show(blocks: Iterable["Block"]) -> None:
+    from rich.console import Console
+
+    from reranker.reports.terminal import _print as print_blocks
+
+    print_blocks(Console(), blocks)
+
+
+def size_of(settings: "Experiment") -> int:
+    return 10 if settings.size is None else settings.size
+
+
+@contextmanager
+def throwaway(settings: "Experiment") -> Iterator["Experiment"]:
+    """Where there is a URL, puts the corpus in an index of its own that is then deleted."""
+    if not (settings.url and settings.corpus):
+        yield settings
+        return
+    import secrets
+
+    from msgspec.structs import replace
+
+    from reranker.cluster.indexing import delete_index
+
+    name = f"reranker-demo-{secrets.token_hex(4)}"
+    with open_client(settings.url) as client:
+        index_corpus(client, name, settings)
+        try:
+            yield replace(settings, index=name)
+        finally:
+            delete_index(client, name)

@@ -1,0 +1,203 @@
+"""One query under every column: each one's true top k, and how every document in them scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.comparison.breakdown import Breakdown, Key
+from reranker.comparison.columns import Columns
+from reranker.comparison.evidence import ENGINE, Column, Document, Place, QueryEvidence
+from reranker.errors import BudgetError
+from reranker.scoring.rescoring import key_of
+from reranker.scoring.supplement import MeanIdf
+from reranker.search import dsl, results, supplements
+from reranker.search.ranks import Standing, standing
+from reranker.search.request import Search
+from reranker.search.texts import TITLES, title_of, values_at
+from reranker.search.top import MOST_EXPLAINED_AT_ONCE, Candidate, Fetcher
+from reranker.search.view import Moved, View
+
+_EXCERPT = 280  # characters
+
+
+@dataclass
+class Statistics:
+    """What the queries have shown of each field."""
+
+    totals: dict[str, tuple[int, float]] = field(default_factory=dict)
+    means: dict[str, MeanIdf] = field(default_factory=dict)
+
+
+class _Ranked(NamedTuple):
+    fetcher: Fetcher
+    best: list[Candidate]  # one more than k, to see whether a tie goes on
+
+
+@dataclass
+class Inquiry:
+    columns: Columns
+    named: Sequence[Key]
+    deep: bool
+    statistics: Statistics
+    view: View
+    request: Search
+
+    def run(self, id_: str, text: str) -> Plan[QueryEvidence]:
+        view, request = self.view, self.request
+        found = yield from together([self._ranked(column) for column in self.columns])
+        ranked = dict(zip(self.columns, found, strict=True))
+        tops = {c: [key_of(best.hit) for best in r.best[: request.size]] for c, r in ranked.items()}
+        keys = list(dict.fromkeys([*(key for top in tops.values() for key in top), *self.named]))
+        sides = [True, False] if view.layout.shards > 1 else [True]
+        wide, *native = yield from together([self._hits(keys, side) for side in sides])
+        known = {label: n for r in found for label, n in r.fetcher.picker.terms.items()}
+        breakdown = Breakdown(view, wide, native[0] if native else None, known)
+        for column, (fetcher, _) in ranked.items():
+            yield from breakdown.add(column.name, fetcher.policy, fetcher.picker)
+            if fetcher.policy.counts != "live" or not self.statistics.means:
+                self.statistics.means |= fetcher.picker.supplement.means
+        places = yield from together(
+            [
+                self._places(r, keys, breakdown.candidates[column.name])
+                for column, r in ranked.items()
+            ]
+        )
+        self.statistics.totals |= view.totals
+        documents, paths = [], self._text_paths()
+        for key in keys:
+            matches = breakdown.matches(key)
+            marked = sorted((breakdown.terms[match.term] for match in matches), key=lambda t: t.n)
+            title, excerpt = _shown(wide[key].get("_source"), paths, [term.text for term in marked])
+            by_column = {
+                column.name: found[key] for column, found in zip(ranked, places, strict=True)
+            }
+            documents.append(
+                Document(
+                    *key,
+                    title,
+                    excerpt,
+                    matches,
+                    by_column,
+                    breakdown.factor(key),
+                    key in self.named,
+                )
+            )
+        position = {key: at for at, key in enumerate(keys)}
+        top = {column.name: [position[key] for key in top] for column, top in tops.items()}
+        return QueryEvidence(
+            id_, text, request.clause(view), breakdown.terms, documents, top, request.window
+        )
+
+    def _ranked(self, column: Column) -> Plan[_Ranked]:
+        request = self.request.resized(self.request.size + 1)
+        policy, index_wide = self.columns[column], self._index_wide(column)
+        return _Ranked(
+            *(yield from results.candidates(self.view, request, policy, {}, index_wide=index_wide))
+        )
+
+    def _index_wide(self, column: Column) -> bool:
+        return column.name != ENGINE or self.view.layout.shards == 1
+
+    def _hits(self, keys: list[Key], index_wide: bool) -> Plan[dict[Key, Json]]:
+        """The documents, each explained if the query matches it."""
+        view, request = self.view, self.request
+        details = {
+            "explain": True,
+            "_source": [*TITLES, *self._text_paths()] if index_wide else False,
+        }
+        hits: dict[Key, Json] = {}
+        if request.has_choosers:  # a rescore scores only what it is handed
+            reply = yield from view.search(request.windowed(view) | details, index_wide=index_wide)
+            hits = supplements.by_key(reply["hits"]["hits"])
+        step = min(MOST_EXPLAINED_AT_ONCE, view.layout.most_hits)
+        for query in (request.scoring_query(view), None):
+            missing = [key for key in keys if key not in hits]
+            for start in range(0, len(missing), step):
+                body = supplements.among(view, missing[start : start + step], query) | details
+                reply = yield from view.search(
+                    body | {"explain": bool(query)}, index_wide=index_wide
+                )
+                hits |= supplements.by_key(reply["hits"]["hits"])
+        if not all(key in hits for key in keys):
+            raise Moved
+        return {key: hits[key] for key in keys}
+
+    def _places(
+        self, ranked: _Ranked, keys: list[Key], candidates: dict[Key, Candidate]
+    ) -> Plan[dict[Key, Place]]:
+        fetcher, best = ranked
+        size, exact = self.request.size, self.request.window is None
+        if fetcher.policy.unmatched:
+            candidates |= yield from self._unmatched(
+                fetcher, [k for k in keys if k not in candidates]
+            )
+        standings: dict[Key, Standing] = {}
+        for _, group in groupby(enumerate(best, 1), key=lambda pair: pair[1].score):
+            tie = list(group)
+            first, last = tie[0][0], tie[-1][0]
+            if first <= size < last and exact:
+                last = max(last, (yield from _end_of_tie(fetcher, tie[0][1])))
+            for rank, candidate in tie:
+                standings[key_of(candidate.hit)] = Standing(rank, first, last)
+                if fetcher.policy.stop or key_of(candidate.hit) not in candidates:
+                    candidates[key_of(candidate.hit)] = candidate
+        deep = self.deep and fetcher.picker.tight and size <= 20
+        lost = [
+            k
+            for k in keys
+            if k in candidates and k not in standings and exact and (deep or k in self.named)
+        ]
+        found = yield from together([self._standing(fetcher, candidates[key]) for key in lost])
+        standings |= {key: at for key, at in zip(lost, found, strict=True) if at}
+        return {key: _place(candidates.get(key), standings.get(key)) for key in keys}
+
+    def _standing(self, fetcher: Fetcher, candidate: Candidate) -> Plan[Standing | None]:
+        named = key_of(candidate.hit) in self.named
+        try:
+            return (yield from standing(fetcher, candidate))
+        except BudgetError:
+            if named:
+                raise
+            return None
+
+    def _unmatched(self, fetcher: Fetcher, keys: list[Key]) -> Plan[dict[Key, Candidate]]:
+        """Those of the documents that pass the query's filters."""
+        if not keys:
+            return {}
+        body = supplements.among(self.view, keys, dsl.unmatched_by(fetcher.picker.original))
+        hits = yield from fetcher.search(body)
+        return {key_of(hit): Candidate(0.0, 0.0, hit, matched=False) for hit in hits}
+
+    def _text_paths(self) -> list[str]:
+        fields = self.view.layout.fields
+        searched = [name for name in self.view.totals if name in fields]
+        names = searched or self.view.layout.text_fields()[:1]
+        return [path for name in names for path in fields[name].sources if path not in TITLES]
+
+
+def _shown(source: Json | None, paths: list[str], tokens: list[str]) -> tuple[str, str]:
+    """A document's title, and the stretch of its text around the first token that it shows."""
+    text = next(filter(None, (" ".join(map(str, values_at(source, path))) for path in paths)), "")
+    title = title_of(source, ())
+    text = text.removeprefix(title).lstrip()
+    lowered = text[:20_000].lower()
+    at = next((found for token in tokens if (found := lowered.find(token)) >= 0), 0)
+    start = text.find(" ", at - _EXCERPT // 3, at) + 1 if at > _EXCERPT // 2 else 0
+    end = start + _EXCERPT
+    return title or text[:80], "…" * (start > 0) + text[start:end] + "…" * (len(text) > end)
+
+
+def _end_of_tie(fetcher: Fetcher, member: Candidate) -> Plan[int]:
+    try:
+        return (yield from standing(fetcher, member, in_tie=False)).last
+    except BudgetError:
+        return 0  # the tie then shows as far as it is known
+
+
+def _place(candidate: Candidate | None, at: Standing | None) -> Place:
+    if candidate is None or at is None:
+        return Place(candidate.score if candidate else None)
+    return Place(candidate.score, at.rank, (at.first, at.last) if at.last > at.first else None)

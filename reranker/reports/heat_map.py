@@ -1,0 +1,105 @@
+"""A sweep as a heat map, for a terminal or a page."""
+
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reranker.comparison.wording import quote
+from reranker.errors import InputError
+from reranker.reports.files import check_writable, write_atomically
+from reranker.reports.tables import measure_label
+from reranker.reports.text import count, plain, sentence
+from reranker.tools.sweep import Cell, Sweep
+
+_COLD, _HOT = (239, 243, 250), (24, 78, 160)
+
+
+class Panel(msgspec.Struct):
+    """One policy's cells: a row for each k1, and a column for each b."""
+
+    policy: str
+    columns: list[str]
+    rows: dict[str, list[tuple[Cell, str, str]]]  # each with its background and its ink
+
+
+def panels(sweep: Sweep) -> list[Panel]:
+    # The lowest quarter shares a colour: one bad policy would wash out the rest.
+    values = sorted(cell.tuning for cell in sweep.cells)
+    low, high = values[len(values) // 4], values[-1]
+    found: dict[str, Panel] = {}
+    for cell in sweep.cells:
+        panel = found.setdefault(cell.policy, Panel(cell.policy, [], {}))
+        if (b := _label(cell.b)) not in panel.columns:
+            panel.columns.append(b)
+        heat = max(cell.tuning - low, 0) / (high - low) if high > low else 0.0
+        shade = "#" + "".join(
+            f"{round(c + heat * (h - c)):02x}" for c, h in zip(_COLD, _HOT, strict=True)
+        )
+        ink = "#ffffff" if heat > 0.7 else "#000000"
+        panel.rows.setdefault(_label(cell.k1), []).append((cell, shade, ink))
+    return list(found.values())
+
+
+def caption(sweep: Sweep) -> str:
+    queries = count(len(sweep.tuning_queries), "tuning query", "tuning queries")
+    return f"{measure_label(sweep.measure)} on {queries}; the engine has {sweep.engine.tuning:.4f}"
+
+
+def verdict(sweep: Sweep) -> str:
+    difference, winner = sweep.difference, sweep.winner
+    queries = count(len(sweep.held_out_queries), "held-out query", "held-out queries")
+    interval = ""
+    if difference.interval:
+        interval = " (95% interval {:+.4f} to {:+.4f})".format(*difference.interval)
+    return (
+        f"The winner is {quote(winner.setting)}. On {queries} its {measure_label(sweep.measure)} "
+        f"is {winner.held_out:.4f}, against the engine's {sweep.engine.held_out:.4f}. The "
+        f"difference of {difference.mean:+.4f}{interval} is "
+        f"{'significant' if difference.significant else 'not significant'}."
+    )
+
+
+def show(sweep: Sweep, console: Console) -> None:
+    console.print(plain(caption(sweep), "bold"))
+    for panel in panels(sweep):
+        table = Table(box=None, padding=0, pad_edge=False)
+        for name in ("k1 \\ b", *panel.columns):
+            table.add_column(Text(f"{name} "), justify="right")
+        for k1, cells in panel.rows.items():
+            marked = (
+                Text(
+                    f" {cell.tuning:.4f}{'*' if cell == sweep.winner else ' '}", f"{ink} on {shade}"
+                )
+                for cell, shade, ink in cells
+            )
+            table.add_row(Text(f"{k1} "), *marked)
+        console.print("", plain(panel.policy, "bold"), table, sep="\n")
+    console.print("", sentence(verdict(sweep), "bold"), *map(plain, sweep.notes), sep="\n")
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".json"):
+        raise InputError(f"Cannot tell a format from the name {path}. End it in .html or .json.")
+    check_writable(path)
+
+
+def save(sweep: Sweep, path: Path) -> None:
+    from reranker.reports.pages import render_page
+
+    check_path(path)
+    if path.suffix.lower() == ".json":
+        return write_atomically(path, msgspec.json.format(msgspec.json.encode(sweep).decode()))
+    values = {
+        "sweep": sweep,
+        "panels": panels(sweep),
+        "caption": caption(sweep),
+        "verdict": verdict(sweep),
+    }
+    return write_atomically(path, render_page("sweep.html", f"Sweep: {sweep.index}", (), **values))
+
+
+def _label(value: float | None) -> str:
+    return "none" if value is None else f"{value:g}"

@@ -1,0 +1,1 @@
+"""Questions about an index other than a comparison: audit, explain, sweep and export."""
