@@ -1,5 +1,6 @@
 """Why a document moves at one step: a code, and a sentence with its numbers."""
 
+import math
 from collections.abc import Callable
 
 from reranker.comparison.crossing import Crossing
@@ -12,9 +13,9 @@ _ROUNDING = 1e-6
 _RARE_ENOUGH = 0.5  # a lacking term is worth naming from this share of the query's highest IDF
 
 
-def explain(crossing: Crossing, change: Change) -> list[Cause]:
-    """The causes of a move at a step that makes this change, the stronger first."""
-    return _EXPLAINERS.get(change, _idf)(crossing)
+def explain(crossing: Crossing) -> list[Cause]:
+    """The causes of a move at one step, the stronger first."""
+    return _EXPLAINERS.get(crossing.shift.change, _idf)(crossing)
 
 
 def _cause(crossing: Crossing, code: CauseCode, text: str, term: int | None = None) -> Cause:
@@ -25,6 +26,8 @@ def _idf(crossing: Crossing) -> list[Cause]:
     term = crossing.deciding_term()
     if term is None:
         return [_bystander(crossing)]
+    if crossing.shift.change == "idf" and not crossing.shift.only_reweights:
+        return [_frequency(crossing, "tf-idf", "every repeat counts in full, whatever the length")]
     if not is_saturated(crossing.shift.query.terms[term]):
         cause = _reweighted(crossing, term)
     elif crossing.direction * crossing.own_gains[term] > 0:
@@ -51,7 +54,8 @@ def _saturated(crossing: Crossing, term: int) -> Cause:
         f"{role} {shift.name(term)} ({times(crossing.matches[term].freq)}), which is in "
         f"{percent(share(terms[term]))} of documents; its IDF {verb} {from_to(old, new)}"
     )
-    lacking = _lacking(crossing) if crossing.direction < 0 else ""
+    hollow = all(is_saturated(terms[held]) for held in crossing.matches)
+    lacking = _lacking(crossing) if hollow and crossing.direction < 0 else ""
     return _cause(crossing, code, f"lacks {lacking}; {text}" if lacking else text, term)
 
 
@@ -136,13 +140,17 @@ def _shards(crossing: Crossing) -> list[Cause]:
 
 
 def _k1_b(crossing: Crossing) -> list[Cause]:
-    text = "k1 and b weigh repeats and length differently: "
+    return [_frequency(crossing, "k1-b", "k1 and b weigh repeats and length differently")]
+
+
+def _frequency(crossing: Crossing, code: CauseCode, reason: str) -> Cause:
+    """Its weightiest term's frequency, and its length, are what such a change acts on."""
     contributions = crossing.shift.after.contributions[crossing.position]
     match = max(crossing.matches.values(), key=lambda m: abs(contributions[m.term]), default=None)
     if match:
         name = crossing.shift.name(match.term)
-        text += f"it has {name} {times(match.freq)} in {match.length:,.0f} tokens; "
-    return [_cause(crossing, "k1-b", text + _scores(crossing))]
+        reason += f": it has {name} {times(match.freq)} in about {match.length:,.0f} tokens"
+    return _cause(crossing, code, f"{reason}; {_scores(crossing)}")
 
 
 def _lengths(crossing: Crossing) -> list[Cause]:
@@ -188,20 +196,22 @@ def _idfs(crossing: Crossing, term: int) -> tuple[float, float]:
 
 
 def _scores(crossing: Crossing) -> str:
-    """Its score before and after, beside its rivals' mean."""
+    """Its score before and after, beside the change in its rivals'."""
     before, after = crossing.shift.before, crossing.shift.after
     old, new = before.places[crossing.position].score, after.places[crossing.position].score
     if old is None or new is None:
         return "it no longer matches" if new is None else "it now matches"
-    text = f"its score stays {significant(old)}"
-    if old != new:
-        text = f"its score goes {from_to(old, new)}"
-    pairs = [(before.places[r].score, after.places[r].score) for r in crossing.rivals]
-    scored = [(first, second) for first, second in pairs if None not in (first, second)]
-    if not scored:
+    text = (
+        f"its score stays {significant(old)}"
+        if old == new
+        else f"its score goes {from_to(old, new)}"
+    )
+    theirs_old, theirs_new = (order.score_array[crossing.rivals].sum() for order in (before, after))
+    if not (old and theirs_old and math.isfinite(theirs_old + theirs_new)):
         return text
-    means = [sum(scores) / len(scored) for scores in zip(*scored, strict=True)]
-    return f"{text}, and that of {crossing.others} {from_to(*means)}"
+    own, theirs = (new - old) / abs(old), (theirs_new - theirs_old) / abs(theirs_old)
+    places = 0 if abs(own - theirs) > 0.05 else 1 if abs(own - theirs) > 0.002 else 3
+    return f"{text} ({own:+.{places}%}, against {theirs:+.{places}%} for {crossing.others})"
 
 
 def _lacking(crossing: Crossing) -> str:

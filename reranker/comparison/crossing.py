@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from reranker.comparison.evidence import Match
+from reranker.comparison.evidence import Change, Match
 from reranker.comparison.orders import Order
 from reranker.comparison.wording import quote
 
@@ -13,15 +13,33 @@ from reranker.comparison.wording import quote
 class Shift:
     """What one step does to every term's contribution to every document of a query."""
 
-    def __init__(self, before: Order, after: Order, labels: list[str]) -> None:
+    def __init__(self, before: Order, after: Order, change: Change, labels: list[str]) -> None:
         self.before = before
         self.after = after
+        self.change = change
         self.query = before.query
         self.labels = labels
 
     @cached_property
     def gains(self) -> NDArray[np.float64]:
-        return self.after.contributions - self.before.contributions
+        if not self.only_reweights:
+            return self.after.contributions - self.before.contributions
+        # When a dis_max changes its winner, the term that takes over gains without being the
+        # cause. So a gain is the change in IDF times what a unit of that IDF is worth.
+        old, new = (
+            np.array([t.idf[o.column] for t in self.query.terms]) for o in (self.before, self.after)
+        )
+        worth = np.maximum(
+            self.before.contributions / np.where(old, old, np.inf),
+            self.after.contributions / np.where(new, new, np.inf),
+        )
+        gains: NDArray[np.float64] = worth * (new - old)
+        return gains
+
+    @property
+    def only_reweights(self) -> bool:
+        # TF-IDF is the one formula that replaces the term frequency part as well.
+        return self.change == "idf" and self.after.column.partition("(")[0] != "tfidf"
 
     def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
         """The documents in the evidence that it overtakes (1) or falls behind (-1)."""

@@ -15,6 +15,7 @@ CauseCode = Literal[
     "negative-factor",
     "passed",
     "let-up",
+    "tf-idf",
     "k1-b",
     "lengths",
     "counts",
@@ -97,6 +98,7 @@ class Summary(Struct, frozen=True):
 
     queries: int
     changed: int
+    changed_by_policy: int  # the same against INDEX_WIDE, which leaves out what shards do
     overlap: float | None
     rbo: float | None
     tau: float | None

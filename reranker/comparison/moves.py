@@ -20,14 +20,15 @@ class QueryDiffer:
         self.orders = {column.name: Order(query, column.name) for column in columns}
         names = labels(query)
         self.shifts = {
-            column.name: Shift(self.orders[column.previous], self.orders[column.name], names)
+            column.name: Shift(
+                self.orders[column.previous], self.orders[column.name], column.change, names
+            )
             for column in columns
             if column.previous is not None
         }
 
-    def step_agreement(self, step: Column) -> Agreement:
-        shift = self.shifts[step.name]
-        return Alignment(shift.before, shift.after).agreement()
+    def agreement(self, before: str, after: str) -> Agreement:
+        return Alignment(self.orders[before], self.orders[after]).agreement()
 
     def diff(self, path: list[Column]) -> Diff:
         """The column at the end of `path` against the engine's."""
@@ -75,8 +76,7 @@ class QueryDiffer:
             cause
             for step in steps
             for cause in explain(
-                Crossing(self.shifts[step.name], document, 1 if rises[step] > 0 else -1),
-                step.change,
+                Crossing(self.shifts[step.name], document, 1 if rises[step] > 0 else -1)
             )
         ]
 

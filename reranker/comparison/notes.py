@@ -1,4 +1,4 @@
-"""The verdict, and the remarks that keep a reader from misreading the figures."""
+"""The remarks that keep a reader from misreading the figures."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,55 +8,11 @@ from reranker.comparison.findings import Note, Summary, policy_names
 from reranker.comparison.terms import labels
 from reranker.comparison.wording import (
     count,
-    from_to,
     listing,
-    percent,
     quote,
     rank_range,
     significant,
 )
-
-
-def verdict(evidence: Evidence, summaries: dict[str, Summary]) -> list[str]:
-    """Whether the policy matters, where, and because of which term."""
-    policies = policy_names(evidence)
-    if not any(query.documents for query in evidence.queries) or not policies:
-        return ["No query matched a document." if evidence.queries else "No query was compared."]
-    top = f"top {evidence.size:,}"
-    name = min(policies, key=lambda name: (-summaries[name].changed, summaries[name].rbo))
-    summary = summaries[name]
-    single = summary.queries == 1
-    if not summary.changed:
-        scope = "this query" if single else f"any of the {summary.queries:,} queries"
-        return [f"No policy changes the {top} of {scope}."]
-    if not any(_beyond_shards(summaries[policy]) for policy in policies):
-        return [f"No policy changes a {top} by itself: every move comes from per-shard statistics."]
-
-    scope = "this query" if single else f"{summary.changed:,} of {summary.queries:,} queries"
-    extent = f"and keeps {percent(summary.overlap or 0)} of the engine's hits"
-    if summary.overlap == 1:
-        extent = "in order only"
-    sentences = [f"{quote(name)} changes the {top} of {scope}, {extent}."]
-    if not single:
-        sentences.append(f"It changes {quote(evidence.queries[summary.worst[0]].text)} most.")
-    if summary.culprits:
-        culprit = summary.culprits[0]
-        role = (
-            "moves the most"
-            if single
-            else f"decides most often ({count(culprit.queries, 'query', 'queries')})"
-        )
-        sentences.append(
-            f"The term that {role} is {quote(culprit.term)}, which is in {percent(culprit.share)} "
-            f"of documents: its IDF goes {from_to(culprit.engine_idf, culprit.idf)}."
-        )
-    return sentences
-
-
-def _beyond_shards(summary: Summary) -> bool:
-    if summary.steps:
-        return any(step.changed for step in summary.steps if step.change != "shards")
-    return summary.changed > 0
 
 
 def report_notes(evidence: Evidence, summaries: dict[str, Summary]) -> list[Note]:
@@ -83,12 +39,11 @@ def _warnings(evidence: Evidence) -> Iterator[Note]:
 
 
 def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note]:
-    if (shards := summaries.get(INDEX_WIDE)) and shards.changed:
+    if INDEX_WIDE in summaries:
         yield Note(
             "shards",
-            f"Per-shard statistics alone change the top {evidence.size:,} of {shards.changed:,} of "
-            f"{count(shards.queries, 'query', 'queries')}. {quote(INDEX_WIDE)} is the engine's "
-            f"formula on the statistics of all {evidence.shards:,} shards, which policies use too.",
+            f"The engine scores with each shard's own statistics. {quote(INDEX_WIDE)} is its "
+            f"formula on those of all {evidence.shards:,} shards, which the policies use too.",
         )
     if presets := [quote(c.name) for c in evidence.columns if c.preset and c.kind == "policy"]:
         yield Note(
@@ -129,16 +84,17 @@ def query_notes(query: QueryEvidence, policies: list[str]) -> list[Note]:
 
 
 def _ties_at_the_cut(query: QueryEvidence, policies: list[str]) -> Iterator[Note]:
+    ties = []
     for name in policies:
-        if not (top := query.top[name]):
-            continue
-        place = query.documents[top[-1]].places[name]
-        if place.tie and place.tie[1] > len(top) and place.score is not None:
-            yield Note(
-                "tie",
-                f"Under {quote(name)}, ranks {rank_range(*place.tie)} tie at "
-                f"{significant(place.score)}; the engine's order decides which of them are listed.",
-            )
+        for last in query.top[name][-1:]:
+            place = query.documents[last].places[name]
+            if place.tie and place.tie[1] > len(query.top[name]):
+                ranks, score = rank_range(*place.tie), significant(place.score or 0)
+                ties.append(f"under {quote(name)}, ranks {ranks} tie at {score}")
+    if ties:
+        yield Note(
+            "tie", f"The engine's order decides which tied documents are listed: {'; '.join(ties)}."
+        )
 
 
 def _equal_columns(queries: list[QueryEvidence], policies: list[str]) -> Iterator[Note]:

@@ -10,6 +10,7 @@ from reranker.comparison.evaluation import MEASURES
 from reranker.comparison.findings import Comparison
 from reranker.comparison.wording import significant
 from reranker.errors import InputError
+from reranker.scoring.policy import Policy
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DROP = "-drop"
@@ -56,7 +57,7 @@ class Threshold:
             raise InputError(
                 f"The threshold {text!r} is out of range: use a number from {low:g} to {high:g}."
             )
-        policy = parts["policy"] and parts["policy"].strip()
+        policy = parts["policy"] and _column_name(parts["policy"].strip())
         return cls(measure, parts["operator"], limit, bool(parts["percent"]), policy)
 
     def __str__(self) -> str:
@@ -108,3 +109,11 @@ class Threshold:
         if whole < 1e-12:
             raise InputError(f"The threshold '{self}' cannot be evaluated: the engine scores 0.")
         return 100 * value / whole
+
+
+def _column_name(policy: str) -> str:
+    """The policy as a report writes it. A user's function has a name that does not parse."""
+    try:
+        return str(Policy.parse(policy))
+    except InputError:
+        return policy

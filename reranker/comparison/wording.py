@@ -1,8 +1,36 @@
-"""How numbers, ranks and terms read in a sentence or a table."""
+"""How numbers, ranks, terms and causes read in a sentence or a table."""
 
 from collections.abc import Sequence
 
-from reranker.comparison.evidence import Place
+from reranker.comparison.evidence import Change, Place
+from reranker.comparison.findings import CauseCode
+
+CHANGES: dict[Change, str] = {
+    "none": "no change",
+    "shards": "shards",
+    "idf": "IDF",
+    "k1-b": "k1 and b",
+    "lengths": "length rounding",
+    "counts": "deleted or empty documents",
+    "stop-words": "stop words",
+    "unmatched": "unmatched documents",
+}
+CAUSES: dict[CauseCode, str] = {
+    "shards": "per-shard statistics",
+    "saturated-loses": "a saturated term loses weight",
+    "saturated-gains": "a saturated term gains weight",
+    "saturated-flips": "a saturated term turns negative",
+    "reweighted": "an unsaturated term is reweighted",
+    "negative-factor": "a factor on a negative score",
+    "passed": "passed by others",
+    "let-up": "let up by others",
+    "tf-idf": "the lack of saturation and length normalization",
+    "k1-b": CHANGES["k1-b"],
+    "lengths": CHANGES["lengths"],
+    "counts": CHANGES["counts"],
+    "stop-words": CHANGES["stop-words"],
+    "unmatched": CHANGES["unmatched"],
+}
 
 
 def significant(value: float, digits: int = 4) -> str:

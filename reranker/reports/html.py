@@ -14,6 +14,7 @@ from reranker.comparison.agreement import METHOD
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document
 from reranker.comparison.findings import Comparison
 from reranker.comparison.terms import is_saturated, labels, share
+from reranker.comparison.wording import CAUSES
 from reranker.reports import tables
 from reranker.reports.pages import render_page
 from reranker.reports.text import percent, printable, rank_text
@@ -36,7 +37,7 @@ def render(comparison: Comparison) -> str:
         evaluation=evaluation,
         subtitle=tables.subtitle(evidence),
         series=data.series,
-        causes=tables.CAUSES,
+        causes=CAUSES,
         method=METHOD,
         steps=tables.steps_grid(comparison),
         failures=tables.failures_grid(evidence, len(evidence.failures)),

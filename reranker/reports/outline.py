@@ -129,13 +129,24 @@ def _moves(
     kinds = [move.kind for move in diff.moves]
     tally = [f"{kinds.count(kind):,} {kind}" for kind in tables.MARKS if kind in kinds]
     yield Paragraph(f"{quote(name)}: {', '.join(tally) or 'nothing moves'}", "heading")
-    limit += sum(query.documents[move.document].named for move in diff.moves)
+    named = {move.document for move in diff.moves if query.documents[move.document].named}
+    # What shards alone do is told once, under INDEX_WIDE.
+    own = [
+        move
+        for move in diff.moves
+        if name == INDEX_WIDE
+        or move.document in named
+        or any(c.code != "shards" for c in move.causes)
+    ]
+    limit += len(named)
     shown = []
-    for move in diff.moves[:limit]:
+    for move in own[:limit]:
         document = query.documents[move.document]
         entry = Entry(document, tables.journey(document, ENGINE, name, evidence.size), move.kind)
         shown.append((entry, tables.reasons(evidence, query, name, move)))
     if shown:
         yield Reasons(shown)
-    if len(diff.moves) > limit:
-        yield Paragraph(f"… and {count(len(diff.moves) - limit, 'more move')}", "aside")
+    if len(own) > limit:
+        yield Paragraph(f"… and {count(len(own) - limit, 'more move')}", "aside")
+    if by_shards := len(diff.moves) - len(own):
+        yield Paragraph(f"{count(by_shards, 'move')} by per-shard statistics alone", "aside")

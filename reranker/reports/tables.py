@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from reranker.comparison.evaluation import MAIN_MEASURE
-from reranker.comparison.evidence import ENGINE, Change, Document, Evidence, QueryEvidence
+from reranker.comparison.evidence import ENGINE, Document, Evidence, QueryEvidence
 from reranker.comparison.findings import (
     Cause,
-    CauseCode,
     Comparison,
     Difference,
     Evaluation,
@@ -15,34 +14,9 @@ from reranker.comparison.findings import (
 )
 from reranker.comparison.orders import path_to
 from reranker.comparison.terms import is_saturated, labels, share
-from reranker.comparison.wording import count, percent, rank_text, significant
+from reranker.comparison.wording import CHANGES, count, percent, rank_text, significant
 
 MARKS: dict[MoveKind, str] = {"entered": "+", "left": "-", "up": "↑", "down": "↓"}
-CHANGES: dict[Change, str] = {
-    "none": "no change",
-    "shards": "shards",
-    "idf": "IDF",
-    "k1-b": "k1 and b",
-    "lengths": "length rounding",
-    "counts": "deleted or empty documents",
-    "stop-words": "stop words",
-    "unmatched": "unmatched documents",
-}
-CAUSES: dict[CauseCode, str] = {
-    "shards": "per-shard statistics",
-    "saturated-loses": "a saturated term loses weight",
-    "saturated-gains": "a saturated term gains weight",
-    "saturated-flips": "a saturated term turns negative",
-    "reweighted": "an unsaturated term is reweighted",
-    "negative-factor": "a factor on a negative score",
-    "passed": "passed by others",
-    "let-up": "let up by others",
-    "k1-b": CHANGES["k1-b"],
-    "lengths": CHANGES["lengths"],
-    "counts": CHANGES["counts"],
-    "stop-words": CHANGES["stop-words"],
-    "unmatched": CHANGES["unmatched"],
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +61,16 @@ def summary_grid(comparison: Comparison) -> Grid:
 def steps_grid(comparison: Comparison) -> Grid:
     """Each policy's gap from the engine, split into its causes."""
     rows = [
-        [name, CHANGES[step.change], f"{step.changed:,}", ratio(step.overlap), f"{step.moves:,}"]
+        [
+            "" if at else name,
+            CHANGES[step.change],
+            f"{step.changed:,}",
+            ratio(step.overlap),
+            f"{step.moves:,}",
+        ]
         for name, summary in comparison.summaries.items()
         if len(steps := [s for s in summary.steps if s.changed or s.change != "shards"]) > 1
-        for step in steps
+        for at, step in enumerate(steps)
     ]
     header = ["policy", "step", "queries changed", "overlap", "moves caused"]
     return Grid("The gap by cause, each step against the one before", header, rows, labels=2)
@@ -195,11 +175,14 @@ def named_grids(comparison: Comparison, query: QueryEvidence) -> list[Grid]:
 
 
 def column_labels(evidence: Evidence) -> dict[str, str]:
-    """Every column's name, with each policy after the steps that lead to it."""
+    """A label for every column, with each policy after the steps that lead to it."""
     names = {ENGINE: ENGINE}
     for column in evidence.columns:
-        if column.kind != "step":
-            names |= {step.name: step.name for step in path_to(evidence, column.name)}
+        if column.kind == "step":
+            continue
+        for step in path_to(evidence, column.name):
+            partial = f"{column.name}, up to {CHANGES[step.change]}"
+            names.setdefault(step.name, partial if step.kind == "step" else step.name)
     return names
 
 

@@ -1,6 +1,7 @@
 """The report for a terminal: the summary, then the worst few queries."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator
 
 from rich import box
@@ -41,7 +42,8 @@ def render(comparison: Comparison, width: int = 80) -> str:
 
 def show(comparison: Comparison, console: Console) -> None:
     evidence = comparison.evidence
-    console.print(plain(evidence.index, "bold") + plain(f"  {tables.subtitle(evidence)}", "dim"))
+    console.print(plain(f"Ranking comparison: {evidence.index}", "bold"))
+    console.print(plain(tables.subtitle(evidence), "dim"))
     _print(console, outline.overview(comparison))
     featured = outline.featured(comparison)
     for position in featured[:_QUERIES]:
@@ -72,10 +74,7 @@ def _draw(block: Block, width: int) -> Iterator[RenderableType]:
         case Grid() if block.rows:
             yield from ("", plain(block.title, "bold"), grid_table(block, width))
         case Lists(columns):
-            names, across = list(columns), max(2, width // (_NARROWEST_LIST + 2))
-            for start in range(0, len(names), across):
-                group = {name: columns[name] for name in names[start : start + across]}
-                yield from ("", _lists(group, width))
+            yield from _side_by_side(columns, width)
         case Reasons(moves):
             for entry, reasons in moves:
                 line = _mark(entry) + plain(f" {entry.rank}  ", _COLOURS[entry.kind])
@@ -113,6 +112,16 @@ def grid_table(grid: Grid, width: int) -> Table:
 
 def _mark(entry: Entry) -> Text:
     return Text(MARKS[entry.kind] if entry.kind else " ", _COLOURS[entry.kind])
+
+
+def _side_by_side(columns: dict[str, list[Entry]], width: int) -> Iterator[RenderableType]:
+    """Lists that do not fit across go in further tables, each beside the engine's again."""
+    engine, *others = columns
+    groups = math.ceil(len(others) / max(1, width // (_NARROWEST_LIST + 2) - 1))
+    across = math.ceil(len(others) / groups)
+    for start in range(0, len(others), across):
+        names = [engine, *others[start : start + across]]
+        yield from ("", _lists({name: columns[name] for name in names}, width))
 
 
 def _lists(columns: dict[str, list[Entry]], width: int) -> Table:

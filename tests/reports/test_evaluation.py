@@ -132,7 +132,7 @@ def test_thresholds(text, policies):
 
 
 def test_a_threshold_takes_a_policy_with_settings():
-    assert Threshold.parse("epsilon(k1=1.5, b=0.4):rbo<.9").policy == "epsilon(k1=1.5, b=0.4)"
+    assert Threshold.parse("epsilon(b=.4,k1=1.5):rbo<.9").policy == "epsilon(k1=1.5, b=0.4)"
 
 
 @pytest.mark.parametrize("text", ["", "overlap", "overlap=1", "overlp<1", "overlap<80", "rbo<nan"])

@@ -68,7 +68,7 @@ def test_the_table_sorts_filters_and_pages(show):
     ids = page.locator("#queries tbody bdi")
     page.get_by_role("button", name="query", exact=True).click()
     expect(ids).to_have_text([str(at) for at in range(10)])
-    page.get_by_role("button", name="Next page").click()
+    page.get_by_role("button", name="Next").click()
     expect(ids.first).to_have_text("10")
     page.get_by_role("button", name="query").click()
     expect(ids.first).to_have_text("24")
@@ -79,6 +79,13 @@ def test_the_table_sorts_filters_and_pages(show):
     expect(ids).to_have_text(["24"])
     page.get_by_label("Changed only").check()
     expect(page.get_by_role("status")).to_have_text("No query matches the filter.")
+
+
+def test_long_lists_are_drawn_in_full_on_request(show):
+    page = show(made_report({f"d{at}": "oak" + " a" * at for at in range(60)}, "oak", size=60))
+    expect(page.locator(".hit")).to_have_count(100)
+    page.get_by_role("button", name="Show all 60 ranks").click()
+    expect(page.locator(".hit")).to_have_count(120)
 
 
 def test_it_works_by_keyboard(show):

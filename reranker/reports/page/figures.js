@@ -100,7 +100,8 @@ function rankFigure(query, column) {
 }
 
 function drawRanks(query, selected, width) {
-  const columns = overview.shown;
+  // The chosen policy stands next to the engine, so the coloured slopes are its moves.
+  const columns = [...new Set([overview.shown[0], selected, ...overview.shown])];
   const tops = columns.map((column) => query.top[column].slice(0, RANKS_DRAWN));
   const depth = Math.max(...tops.map((top) => top.length));
   const height = Math.max(FIGURE_HEIGHT, depth * 16 + 70);
@@ -113,15 +114,15 @@ function drawRanks(query, selected, width) {
   function track(position) {
     const hit = query.documents[position];
     const points = tops.map((top, at) => [x(at), top.includes(position) ? y(top.indexOf(position)) : below]);
-    const path = points.map(([px, py], at) => {
-      if (!at) return `M${px} ${py}`;
-      const [middle, previous] = [(px + points[at - 1][0]) / 2, points[at - 1][1]];
-      return `C${middle} ${previous} ${middle} ${py} ${px} ${py}`;
+    const slopes = points.slice(1).map(([px, py], at) => {
+      const [[fromX, fromY], middle] = [points[at], (px + points[at][0]) / 2];
+      const d = `M${fromX} ${fromY}C${middle} ${fromY} ${middle} ${py} ${px} ${py}`;
+      return (fromY !== below || py !== below) && svg("path", { d, class: at > 0 && "beyond" });
     });
     const ranks = columns.map((column) => `${overview.columns[column]}: ${hit.ranks[column]}`);
     return svg("g", { class: `track ${query.diffs[selected].moves[position]?.kind ?? "still"}` },
       svg("title", {}, [hit.title || hit.id, ...ranks].join("\n")),
-      svg("path", { d: path.join("") }),
+      slopes,
       points.map(([cx, cy]) => svg("circle", { cx, cy, r: 3.5 })),
       points[0][1] !== below && svg("text", { x: 22, y: points[0][1] + 4 },
         shorten(hit.title || hit.id, Math.floor(labelWidth / CHARACTER_WIDTH))));

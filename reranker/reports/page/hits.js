@@ -1,12 +1,13 @@
 // A result list, with each hit's marked text, its terms' shares of the score and why it moved.
 const MOVES = { entered: "Entered", left: "Left", up: "Up", down: "Down" };
+const HITS_SHOWN = 50;
 const WORDS = /[\p{L}\p{N}\p{M}]+/gu;
 const UNSPACED = /[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Thai}]/u;
 
 // The analyzer is not here, so a word is marked if it is a matched token or begins with a long one.
 function marked(text, terms) {
   const tokens = terms
-    .flatMap((term) => (term.text.match(WORDS) ?? []).map((word) => ({ word, term })))
+    .flatMap((term) => (term.text.replace(/ in ".*"$/, "").match(WORDS) ?? []).map((word) => ({ word, term })))
     .sort((a, b) => b.word.length - a.word.length);
   if (!tokens.length) return text;
   const pattern = tokens.map(({ word }) => UNSPACED.test(word) ? `(${word})`
@@ -58,20 +59,20 @@ function hitItem(query, position, column, move, widest) {
     html("span", { class: "rank" }, hit.ranks[column]),
     html("div", { class: "stack" },
       html("p", {},
-        html("bdi", { class: "title" }, marked(hit.title || shorten(hit.excerpt, 90), terms)), " ",
+        html("bdi", { class: "title" }, marked(hit.title, terms)), " ",
         html("bdi", { class: "muted" }, hit.id),
         grade && [" ", html("span", { class: hit.grade > 0 ? "muted good" : "muted" }, `· ${grade}`)]),
+      html("p", { class: "muted excerpt", dir: "auto" }, marked(hit.excerpt, terms)),
       shareBar(parts, widest),
       html("details", {},
         html("summary", { class: "muted" }, facts.join(" · ")),
-        html("p", { class: "muted", dir: "auto" }, marked(hit.excerpt, terms)),
         parts.length > 0 && html("div", { class: "scroll" }, table(null, ["term", "freq", "adds", "share"],
           parts.map((part) => [part.label, String(part.freq ?? ""), significant(part.value), part.share])))),
       move && html("div", { class: "why" }, move.reasons.map((reason, at) =>
         html("p", {}, at === 0 && html("b", {}, `${MOVES[move.kind]}, ${move.journey}: `), sentence(reason))))));
 }
 
-function hitLists(query, column) {
+function hitLists(query, column, depth = HITS_SHOWN) {
   const { moves } = query.diffs[column];
   const sides = [overview.shown[0], column];
   const listed = new Set(sides.flatMap((side) => query.top[side]));
@@ -83,16 +84,23 @@ function hitLists(query, column) {
   const lists = html("div", { class: "lists" }, sides.map((side, at) =>
     html("div", { class: `card list ${series(side)}` },
       html("h3", {}, overview.columns[side]),
-      html("ol", {}, query.top[side].map((position) =>
+      html("ol", {}, query.top[side].slice(0, depth).map((position) =>
         hitItem(query, position, side, told(position, side) || null, widest[at]))))));
-  lists.style.setProperty("--rows", Math.max(...sides.map((side) => query.top[side].length)));
+  const longest = Math.max(...sides.map((side) => query.top[side].length));
+  lists.style.setProperty("--rows", Math.min(longest, depth));
+  const more = longest > depth && html("button", { click() {
+    const whole = hitLists(query, column, longest);
+    holder.replaceWith(whole);
+    whole.querySelectorAll(".list summary")[depth]?.focus();
+  } }, `Show all ${longest} ranks`);
   const others = Object.keys(moves).map(Number).filter((position) => !listed.has(position));
   const key = (style, label) =>
     html("span", {}, html("span", { class: "shares key" }, html("span", { class: style })), label);
   const legend = html("p", { class: "row muted" }, "Each term's share of the score:",
     key("saturated", "saturated"), key("", "not saturated"), key("saturated negative", "negative"));
-  return [legend, lists, others.length > 0 && html("div", { class: "card" },
+  const holder = html("div", { class: "stack" }, legend, lists, more, others.length > 0 && html("div", { class: "card" },
     html("h3", {}, `Outside both lists, under ${overview.columns[column]}`),
     html("ol", {}, others.map((position) =>
-      hitItem(query, position, column, moves[position], Math.max(widest[1], size(position, column))))))];
+      hitItem(query, position, column, moves[position], Math.max(widest[1], size(position, column)))))));
+  return holder;
 }

@@ -54,7 +54,7 @@ function drawRows() {
   }));
   markCurrent(view.current);
   control("count").textContent = page.length
-    ? `${start + 1}–${start + page.length} of ${positions.length}${view.sort === null ? ", most changed first" : ""}`
+    ? `${start + 1}–${start + page.length} of ${positions.length.toLocaleString("en")}${view.sort === null ? ", most changed first" : ""}`
     : "No query matches the filter.";
   control("earlier").disabled = view.page === 0;
   control("later").disabled = start + PAGE >= positions.length;
