@@ -57,7 +57,7 @@ class Slot:
             if engine := self.running():
                 if choice not in (None, last) or (port and not engine.url.endswith(f":{port}")):
                     raise InputError(
-                        f"{engine.description} is running at {engine.url}. "
+                        f"An engine is running at {engine.url}: {engine.description}. "
                         "Stop it first with `reranker engine down`."
                     )
                 return engine

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,6 +14,9 @@ from reranker.testing.engines import WORKER_KEY, remove_engines, shared_engine_u
 
 if TYPE_CHECKING:
     from opensearchpy import OpenSearch
+
+    from reranker.api import Reranker
+    from reranker.inputs.documents import DocumentLike
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,3 +55,22 @@ def reranker_client(reranker_url: str) -> Iterator[OpenSearch]:
 
     with connect(reranker_url) as client:
         yield client
+
+
+@pytest.fixture
+def reranker_index(reranker_client: OpenSearch) -> Iterator[Callable[..., Reranker]]:
+    """Call it with texts or mappings to get a Reranker on a throwaway index of them.
+
+    It also takes `analyzer`, `shards` and `text_fields`.
+    """
+    from reranker.api import Reranker
+    from reranker.cluster.indexing import delete_index, index_documents
+
+    def make(documents: Iterable[DocumentLike], **options: Any) -> Reranker:
+        name = f"reranker-test-{os.urandom(8).hex()}"
+        index_documents(reranker_client, name, documents, **options)
+        cleanup.callback(delete_index, reranker_client, name)
+        return Reranker(reranker_client, name)
+
+    with ExitStack() as cleanup:
+        yield make
