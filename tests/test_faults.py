@@ -105,13 +105,14 @@ def test_retries_are_bounded_wherever_the_engine_turns_busy(through, pauses, ope
 
 def test_the_bound_on_retries_does_not_grow_with_the_number_of_queries(through, pauses):
     def many(papers, query):
-        return papers.compare([f"{query} other{n}" for n in range(20)], ["raw", "epsilon"])
+        return papers.compare([f"{query} other{n}" for n in range(40)], ["raw", "epsilon"])
 
     through(unchanged, many)
-    first_batch = [call.path for call in through.calls].index("/_mtermvectors")
-    with pytest.raises(EngineError, match="429"):
-        through(faults.at_calls(ALWAYS[first_batch + 1 :], faults.answering(429)), many)
-    assert sum(pauses) < 60
+    for first in range(0, len(through.calls), len(through.calls) // 6):
+        pauses.clear()
+        with pytest.raises(EngineError, match="429"):
+            through(faults.at_calls(ALWAYS[first:], faults.answering(429)), many)
+        assert sum(pauses) < 60
 
 
 def test_the_elasticsearch_client_gets_the_same_back_off(engine_url, index, pauses):
