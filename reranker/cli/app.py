@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reranker.cli import compare, index, search, sweep
+from reranker.cli import compare, engine, index, search, sweep
 from reranker.cli.context import ERROR, say
 from reranker.errors import RerankerError
 
@@ -28,6 +28,7 @@ for command in (
     search.export,
 ):
     app.command()(command)
+app.add_typer(engine.app, name="engine")
 
 
 def main() -> None:
