@@ -81,7 +81,7 @@ def judgements_from(settings: "Experiment") -> dict[str, dict[str, int]] | None:
 def show(blocks: Iterable["Block"]) -> None:
     from rich.console import Console
 
-    from reranker.reports.terminal import _print as print_blocks
+    from reranker.reports.terminal import print_blocks
 
     print_blocks(Console(), blocks)
 

@@ -28,7 +28,7 @@ def evaluate(
 ) -> tuple[Evaluation | None, list[Note]]:
     """Score the columns on the judged queries, and say which judgements match nothing."""
     queries = [query for query in evidence.queries if judgements.get(query.id)]
-    qrels = {query.id: _checked(query.id, judgements[query.id]) for query in queries}
+    qrels = {query.id: checked_grades(query.id, judgements[query.id]) for query in queries}
     notes = list(_mismatches(evidence, judgements, qrels))
     if not {id for grades in qrels.values() for id in grades} - {*evidence.absent}:
         wrong = "document" if queries else "query"
@@ -68,7 +68,7 @@ def evaluate(
     return Evaluation(len(queries), measures, results, grades, method, verdict), notes
 
 
-def _checked(query: str, grades: Mapping[str, int]) -> dict[str, int]:
+def checked_grades(query: str, grades: Mapping[str, int]) -> dict[str, int]:
     if not isinstance(grades, Mapping) or not all(grade in _GRADES for grade in grades.values()):
         raise InputError(
             f"The judgements for query {query!r} must map document ids to whole numbers from "

@@ -138,7 +138,9 @@ class Inquiry:
         for _, group in groupby(enumerate(best, 1), key=lambda pair: pair[1].score):
             tie = list(group)
             first, last = tie[0][0], tie[-1][0]
-            if first <= size < last and exact:
+            if first > size:
+                break
+            if size < last and exact:
                 last = max(last, (yield from _end_of_tie(fetcher, tie[0][1])))
             for rank, candidate in tie:
                 standings[key_of(candidate.hit)] = Standing(rank, first, last)

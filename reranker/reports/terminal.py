@@ -44,22 +44,22 @@ def show(comparison: Comparison, console: Console) -> None:
     evidence = comparison.evidence
     console.print(plain(f"Ranking comparison: {evidence.index}", "bold"))
     console.print(plain(tables.subtitle(evidence), "dim"))
-    _print(console, outline.overview(comparison))
+    print_blocks(console, outline.overview(comparison))
     featured = outline.featured(comparison)
     for position in featured[:_QUERIES]:
         label = plain(shorten(tables.query_label(evidence.queries[position]), 300), "bold")
         console.print("", Rule(style="dim"), label, sep="\n")
         moves = 6 if len(featured) == 1 else 3
-        _print(console, outline.query_detail(comparison, position, ranks=_RANKS, moves=moves))
+        print_blocks(console, outline.query_detail(comparison, position, ranks=_RANKS, moves=moves))
     if any(query.documents for query in evidence.queries) and featured:
         footer = "+ entered, - left, ↑ up, ↓ down; a range of ranks is a tie. "
         if len(featured) > _QUERIES:
             footer += f"Not shown: {count(len(featured) - _QUERIES, 'query', 'queries')}. "
-        _print(console, [Paragraph("", "aside")])
+        print_blocks(console, [Paragraph("", "aside")])
         console.print(Text(footer + "An HTML report has every query and move.", "dim"))
 
 
-def _print(console: Console, blocks: Iterable[Block]) -> None:
+def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
     for block in blocks:
         for renderable in _draw(block, console.width):
             console.print(renderable)

@@ -11,6 +11,7 @@ from reranker.cluster.plan import Json
 from reranker.search.dsl import listed, unpacked
 from reranker.search.layout import Layout
 from reranker.search.statistics import VERBATIM, Text
+from reranker.search.view import NO_TERM
 
 
 @dataclass(eq=False)
@@ -109,10 +110,7 @@ class Parser:
 
     def _known(self, kind: str, body: Json, outer: float) -> Clause | None:
         if kind in _OPTIONS:
-            ((field, options),) = body.items()
-            if not isinstance(options, dict):
-                options = {"value" if kind == "term" else "query": options}
-            return self._text(kind, field, options, outer)
+            return self._text(kind, body, outer)
         boost = outer * float(body.get("boost", 1))
         if not 0 < boost < math.inf:
             return None
@@ -137,10 +135,13 @@ class Parser:
             return Wrapped(kind, key, self.parse(body[key]), body | {"boost": boost})
         return None
 
-    def _text(self, kind: str, name: str, options: Json, outer: float) -> Clause | None:
+    def _text(self, kind: str, body: Json, outer: float) -> Clause | None:
+        ((name, options),) = body.items()
+        if not isinstance(options, dict):
+            options = {"value" if kind == "term" else "query": options}
         field, mapped = self.layout.predictable(name), self.layout.fields.get(name)
-        if mapped and mapped.constant:
-            return Other({kind: {name: options}}, outer, constant=True)
+        if (mapped and mapped.constant) or options == {"value": NO_TERM}:
+            return Other({kind: body}, outer, constant=True)
         value = options["value" if kind == "term" else "query"]
         boost = outer * float(options.get("boost", 1))
         unusual = options.keys() - _OPTIONS[kind] - {"boost", "_name"}

@@ -1,12 +1,14 @@
 """Small changes to a user's query that need no statistics."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, UnsupportedError
 from reranker.scoring.clause_kinds import READS_SCORE
-from reranker.search.view import EVERYTHING, NEVER
+from reranker.search.layout import Layout
+from reranker.search.view import EVERYTHING, is_never, never
 
 _CHILDREN = {
     "bool": ("must", "should"),
@@ -18,6 +20,7 @@ _CHILDREN = {
 _CHOOSERS = ("knn", "neural", "hybrid", "rule", "pinned")
 _JOINS = ("has_child", "has_parent")
 _TEXT = ("match", "multi_match", "match_phrase")
+_EXPANDS = re.compile("phrase|fuzz|prefix|query_string|span_|rewrite|like")
 WINDOW_ADVICE = "Ask for an approximate answer with window= (--window), or use rerank."
 
 
@@ -58,6 +61,10 @@ def refuse_unprovable(query: Json) -> None:
 
 
 def chosen_by_old_score(name: str) -> UnsupportedError:
+    if name in ("hybrid", "rank", "retriever"):
+        return UnsupportedError(
+            f"With {name}, a score depends on the other hits. Compare the lexical query alone."
+        )
     return UnsupportedError(
         f"With {name}, the engine's own order chooses the candidates, so no policy has an exact "
         f"top. {WINDOW_ADVICE}"
@@ -74,30 +81,37 @@ def _scripts_read_score(kind: str, body: Json) -> bool:
     return not constant and any(READS_SCORE.search(str(source)) for source in sources)
 
 
-def counted_everywhere(clause: Json, *, one_index: bool) -> Json:
+def counted_everywhere(query: Json, layout: Layout) -> Json:
     """The same query, such that no shard leaves its documents out of the statistics.
 
-    A shard that can rule out a required clause, such as a date range, skips the query before it
-    has counted any term, and the "index-wide" IDF would then depend on the sharding.
+    A shard counts nothing if it can rule out a required clause, such as a date range. Nor does it
+    count a field's documents for a phrase or a fuzzy term that it lacks. Either way, the
+    "index-wide" IDF would depend on the sharding.
     """
+    if layout.shards == 1:
+        return query
+    text, query = str(query), _undecided(query, one_index=len(layout.indices) == 1)
+    if not _EXPANDS.search(text):
+        return query
+    named = "*" not in text and ("field" in text or not re.search("string|multi_match", text))
+    fields = [name for name in layout.text_fields() if name in text or not named]
+    return {"bool": {"must": query, "should": [never(name) for name in fields]}}
+
+
+def _undecided(clause: Json, *, one_index: bool) -> Json:
     kind, body = unpacked(clause)
-    changed = {key: _each(body[key], one_index) for key in _CHILDREN.get(kind, ()) if body.get(key)}
-    body = body | changed
-    if kind == "bool":
-        for key in ("must", "filter", "must_not"):
-            body[key] = [_undecided(child, one_index) for child in listed(body.get(key))]
+    body = dict(body)
+    for key in filter(body.get, _CHILDREN.get(kind, ())):
+        children = [_undecided(child, one_index=one_index) for child in listed(body[key])]
+        body[key] = children[0] if isinstance(body[key], dict) else children
+    for key in filter(body.get, ("must", "filter", "must_not") if kind == "bool" else ()):
+        body[key] = [
+            child
+            if one_index and unpacked(child)[0] in _TEXT
+            else {"bool": {"should": [child, never()]}}
+            for child in listed(body[key])
+        ]
     return {kind: body}
-
-
-def _each(children: Any, one_index: bool) -> Any:
-    done = [counted_everywhere(child, one_index=one_index) for child in listed(children)]
-    return done[0] if isinstance(children, dict) else done
-
-
-def _undecided(clause: Json, one_index: bool) -> Json:
-    if one_index and unpacked(clause)[0] in _TEXT:
-        return clause
-    return {"bool": {"should": [clause, NEVER]}}
 
 
 def without_inner_hits(value: Any) -> Any:
@@ -127,7 +141,7 @@ def _restrictions(clause: Json) -> list[Json]:
         required, optional = listed(body.get("must")), listed(body.get("should"))
         if (
             not (required or body.get("filter"))
-            and len(real := [c for c in optional if c != NEVER]) == 1
+            and len(real := [c for c in optional if not is_never(c)]) == 1
         ):
             required = real
         excluded = [{"bool": {"must_not": other}} for other in listed(body.get("must_not"))]

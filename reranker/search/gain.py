@@ -17,6 +17,7 @@ from reranker.search.view import View
 _NEVER_ABOVE_LUCENE = ("lucene", "raw", "clipped")
 _STARTS = re.compile(r'(?<=[\s:("\[])(?=\S)')
 _ENDS = re.compile(r'(?<=\S)(?=[\s)"^,\]]|$)')
+_BLENDS = re.compile("fuzz|~|cross_fields|blended")
 _MOST_PIECES = 6  # that one term may span, as a keyword with spaces does
 _EVERY_COUNT_BELOW = 200_000
 
@@ -38,8 +39,10 @@ def most_gain(view: View, policy: Policy, clause: Json) -> Plan[float]:
     analysed = yield from statistics.analyses(view, [Text(name, words, VERBATIM) for name in names])
     if any(not analysis.holding for analysis in analysed.values()):
         return math.inf
-    # cross_fields gives a term its largest n in any field, plus one for each rarer field.
-    most = max((max(a.holding.values()) for a in analysed.values()), default=0) + len(names)
+    # Blending gives a term the largest n of its group on each shard, plus one for each rarer field.
+    groups = view.layout.shards if _BLENDS.search(str(clause)) else 1
+    counts = sorted(n for analysis in analysed.values() for n in analysis.holding.values())
+    most = sum(counts[-groups:]) + groups * len(names)
     gain = 1.0
     for text, analysis in analysed.items():
         held = sorted(filter(analysis.holding.get, words), key=analysis.holding.__getitem__)

@@ -15,7 +15,7 @@ from reranker.search.clauses import NOTHING, Clause, Leaf, Other, Parser, Wrappe
 from reranker.search.gain import most_gain
 from reranker.search.rewrite import TINY, Rewriter, Unbounded, as_given
 from reranker.search.statistics import Analysis, Text
-from reranker.search.view import NEVER, Moved, View
+from reranker.search.view import Moved, View, is_never
 from reranker.search.weights import Weight, weigh
 
 MARGIN = 1e-5  # relative, for the engine's float32 arithmetic
@@ -43,6 +43,7 @@ class Picker:
     gain: float = 1.0
     tight: bool = False  # not at most, but equal
     same_order: bool = False  # the policy's order is the engine's
+    zeros_in_order: bool = False  # so is its order among the documents that score 0
     scripted: bool = False
     scales: dict[tuple[str, str], float] | None = None  # if its own explanation serves
     shortlist: Shortlist | None = None
@@ -141,6 +142,10 @@ def picker_for(view: View, policy: Policy, query: Json) -> Plan[Picker]:
         picker.gain, picker.scales = math.inf, {}
         return picker
     picker.tight, picker.scripted = rewriter.tight, rewriter.scripted
+    picker.zeros_in_order = not picker.shift and not any(
+        isinstance(c, Wrapped) and c.rest.get("boost_mode", "multiply") != "multiply"
+        for c in clauses
+    )
     picker.scales = rewriter.scales if rewriter.only_scaled else None
     if all(_only_terms(clause, weights, view) for clause in clauses):
         picker.shortlist = _shortlist(weights)
@@ -165,7 +170,7 @@ def _only_terms(clause: Clause, weights: dict[Leaf, Weight], view: View) -> bool
         case Leaf():
             return clause in weights or not statistics.scores_constant(view, clause.text.field)
         case Other():
-            return clause.query in (NEVER, NOTHING)
+            return clause.query == NOTHING or is_never(clause.query)
     return not isinstance(clause, Wrapped)
 
 

@@ -140,7 +140,10 @@ class Search:
     def windowed(self, view: View) -> Json:
         """The body of the user's own search."""
         rest = self.part((*_CHOOSERS, "post_filter", "indices_boost"))
-        return {"query": _counted(self.clause(view), view), "size": self.window} | rest
+        return {
+            "query": dsl.counted_everywhere(self.clause(view), view.layout),
+            "size": self.window,
+        } | rest
 
     def ranking_query(self, view: View) -> Json:
         """One clause that matches and scores as the whole body does."""
@@ -155,13 +158,7 @@ class Search:
             query = {"bool": {"must": query, "filter": self.body["post_filter"]}}
         if self.body.get("indices_boost"):
             query = dsl.with_indices_boost(query, self.body["indices_boost"])
-        return _counted(dsl.without_inner_hits(query), view)
-
-
-def _counted(query: Json, view: View) -> Json:
-    if view.layout.shards == 1:
-        return query
-    return dsl.counted_everywhere(query, one_index=len(view.layout.indices) == 1)
+        return dsl.counted_everywhere(dsl.without_inner_hits(query), view.layout)
 
 
 def _strings(value: Any) -> list[str]:

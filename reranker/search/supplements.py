@@ -12,7 +12,7 @@ from reranker.scoring.rescoring import Verified, counts_of, key_of
 from reranker.scoring.supplement import Supplement
 from reranker.search import statistics, texts, vocabulary
 from reranker.search.statistics import Text
-from reranker.search.view import NEVER, Moved, View
+from reranker.search.view import Moved, View, never
 
 
 def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) -> Plan[None]:
@@ -81,7 +81,7 @@ def among(view: View, keys: Collection[tuple[str, str]], query: Json | None = No
             {"bool": {"filter": [{"term": {"_index": index}}, choice]}}
             for index, choice in zip(ids, choices, strict=True)
         ]
-        choices = [{"bool": {"should": [*choices, NEVER]}}]
+        choices = [{"bool": {"should": [*choices, never()]}}]
     only: Json = {"filter": choices}
     scored = {"bool": only | ({"must": query} if query else {})}
     return {"query": scored, "size": len(keys), "_source": False, "track_total_hits": False}

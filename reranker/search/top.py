@@ -112,13 +112,14 @@ def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
         pool = _Pool(fetcher, wanted)
         if (yield from pool.in_one_trip(picker.scales)):
             return pool.best
-    pool = _Pool(fetcher, wanted)
     shortlist = picker.shortlist
     if picker.scripted and shortlist and shortlist.most >= wanted:
         # A script scores every match, so first try the few with a rare term.
+        pool = _Pool(fetcher, wanted)
         yield from pool.drain(picker.shortlisted, give_up_below=shortlist.ceiling)
         if pool.cut > shortlist.ceiling:
             return pool.best
+    pool = _Pool(fetcher, wanted)
     yield from pool.drain(picker.query)
     return pool.best
 
@@ -197,8 +198,8 @@ class _Pool:
             return False
         if self.picker.same_order and self.picker.tight and self.best[-1].matched:
             return True
-        zeros = self.cut == 0 and picker_score < ZERO and not self.picker.shift
-        if zeros and self.best[-1].matched and self.picker.gain == 1:
+        zeros = self.cut == 0 and picker_score < ZERO and self.picker.zeros_in_order
+        if zeros and self.best[-1].matched:
             return True  # what is left scores 0 too, and comes in the engine's order
         return self.picker.ceiling(picker_score) < self.cut
 
@@ -224,11 +225,11 @@ class _Pool:
     def _wider(self, size: int, *, stalled: bool) -> Plan[int]:
         fetcher, budget = self.fetcher, self.fetcher.budget
         needed = yield from fetcher.count(self.picker.reaching(self.cut))
-        # A higher cut would need fewer, so give it a tenth of the budget to rise.
-        hopeless = stalled or size * 10 >= budget or self.picker.gain == math.inf
-        if size > budget or (needed > budget and hopeless):
+        # A higher cut would need fewer, so it gets a tenth of the budget in which to rise.
+        most = budget if needed <= budget else budget // 10
+        if size > most or (needed > budget and (stalled or self.picker.gain == math.inf)):
             raise fetcher.over_budget(max(needed, size))
-        return min(max(needed + 1, size + SPARE_IDS), size * 8, budget + 1)
+        return min(max(needed + 1, size + SPARE_IDS), size * 8, most + 1)
 
     def _add(self, candidates: list[Candidate]) -> None:
         self.scores |= {key_of(c.hit): c.score for c in candidates if c.matched}

@@ -92,13 +92,21 @@ class View:
             {"bool": {"filter": [{"term": {"_index": i.name}}, i.alias.get("filter", EVERYTHING)]}}
             for i in indices
         ]
-        allowed = {"bool": {"should": [*visible, NEVER]}}
+        allowed = {"bool": {"should": [*visible, never()]}}
         return body | {"query": {"bool": {"must": body["query"], "filter": allowed}}}
 
 
 EVERYTHING: Json = {"match_all": {}}
-# Matches nothing, but no shard can tell before it has counted the rest of the query's terms.
-NEVER: Json = {"terms": {"_id": ["\x00"]}}
+NO_TERM = "\x00"
+
+
+def never(field: str = "_id") -> Json:
+    """Matches nothing, but no shard can tell before it has taken the query's statistics."""
+    return {"term": {field: NO_TERM}}
+
+
+def is_never(clause: Json) -> bool:
+    return "term" in clause and NO_TERM in clause["term"].values()
 
 
 def steadily(
@@ -133,7 +141,7 @@ def steadily(
             raise UnsupportedError(
                 "The engine's statistics for this query disagree with each other even at a point "
                 "in time. Ask for an approximate answer with window=."
-            ) from None
+            ) from error
         raise
     yield from quietly(closing(view.pit))
     return result

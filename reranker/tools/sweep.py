@@ -14,7 +14,7 @@ from msgspec import Struct
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.comparison.evaluation import MEASURES, Judgements
-from reranker.comparison.evaluation import _checked as checked_grades
+from reranker.comparison.evaluation import checked_grades
 from reranker.comparison.findings import Difference
 from reranker.comparison.significance import paired_difference
 from reranker.comparison.wording import count

@@ -169,9 +169,9 @@ class BruteForce:
         return boost if found else None
 
     def _boosting(self, body, id, rule, boost):
-        score = self._score(body["positive"], id, rule, boost)
+        score = self._score(body["positive"], id, rule, 1)
         demoted = self._score(body["negative"], id, Rule("lucene"), 1) is not None
-        return score * body["negative_boost"] if score is not None and demoted else score
+        return score and score * boost * (body["negative_boost"] if demoted else 1)
 
     def _function_score(self, body, id, rule, boost):
         score = self._score(body["query"], id, rule, boost)

@@ -1,0 +1,76 @@
+"""The vocabulary's mean IDF: when it is read, from where, and how well it is estimated."""
+
+import math
+from collections import Counter
+
+import pytest
+
+from reranker import Reranker, UnsupportedError
+from reranker.cluster.connect import connect
+from tests.support.corpora import make_index
+from tests.support.proxy import proxy
+
+TEXTS = ["oak elm", "oak fir", "oak ash box", "yew"]
+
+
+def mean_of(texts):
+    n = Counter(token for text in texts for token in set(text.split()))
+    return sum(math.log((len(texts) - count + 0.5) / (count + 0.5)) for count in n.values()) / len(
+        n
+    )
+
+
+def mean(reranker, field="text"):
+    return reranker.search({"match": {field: "oak"}}, "epsilon").mean_idf[field]
+
+
+def test_it_is_read_when_needed_then_kept_then_renewed(engine_url, client, index_name):
+    make_index(client, index_name, TEXTS)
+    with proxy(engine_url) as front, connect(front.url) as watched:
+
+        def scans():
+            return sum("scroll=" in call.target for call in front.calls)
+
+        reranker = Reranker(watched, index_name)
+        assert (reranker.search("elm", "epsilon").mean_idf, scans()) == ({}, 0)
+        assert mean(reranker).value == mean(reranker).value == pytest.approx(mean_of(TEXTS))
+        assert (mean(reranker).exact, scans()) == (True, 1)
+        client.index(index=index_name, body={"text": "oak bay fig"}, refresh=True)
+        assert mean(reranker).value == pytest.approx(mean_of([*TEXTS, "oak bay fig"]))
+        assert scans() == 2
+
+
+def test_it_follows_copy_to_multi_fields_objects_and_lists(client, index_name):
+    documents = {
+        str(at): {"a": {"b": text.split()[:1]}, "c": text.split()[1:]}
+        for at, text in enumerate(TEXTS)
+    }
+    part = {"type": "keyword", "copy_to": "all"}
+    properties = {
+        "a": {"properties": {"b": part}},
+        "c": part,
+        "all": {"type": "text", "fields": {"sub": {"type": "text"}}},
+    }
+    reranker = Reranker(client, make_index(client, index_name, documents, properties, shards=3))
+    for field in ("all", "all.sub"):
+        assert mean(reranker, field).value == pytest.approx(mean_of(TEXTS))
+
+
+@pytest.mark.parametrize("source", [{"excludes": ["te*"]}, {"enabled": False}, {"includes": ["x"]}])
+def test_text_that_is_not_stored_is_refused(client, index_name, source):
+    reranker = Reranker(client, make_index(client, index_name, TEXTS, _source=source))
+    with pytest.raises(UnsupportedError, match=r"not in _source.*mean_idf="):
+        mean(reranker)
+    assert len(reranker.search("oak", "clipped")) == 3
+
+
+def test_past_the_limit_it_is_a_seeded_estimate(client, public_index):
+    index = public_index("clustrec-covid", "alnum")
+    exact, first, second = (
+        Reranker(client, index, exact_tokens=limit).search("covid", "epsilon").mean_idf["text"]
+        for limit in (426_947, 426_946, 1_000)
+    )
+    assert (0.25 * exact.value, exact.exact) == (pytest.approx(1.5954, abs=5e-5), True)
+    assert (first, first.exact) == (second, False)
+    assert first.value != exact.value
+    assert first.value == pytest.approx(exact.value, rel=0.01)
