@@ -106,12 +106,17 @@ def _undecided(clause: Json, *, one_index: bool) -> Json:
         body[key] = children[0] if isinstance(body[key], dict) else children
     for key in filter(body.get, ("must", "filter", "must_not") if kind == "bool" else ()):
         body[key] = [
-            child
-            if one_index and unpacked(child)[0] in _TEXT
-            else {"bool": {"should": [child, never()]}}
+            child if one_index and unpacked(child)[0] in _TEXT else _unsure(child, key)
             for child in listed(body[key])
         ]
     return {kind: body}
+
+
+def _unsure(clause: Json, role: str) -> Json:
+    """The same matches, though a shard cannot rewrite it to none, or under must_not to all."""
+    if role == "must_not":
+        return {"bool": {"filter": clause, "must_not": never()}}
+    return {"bool": {"should": [clause, never()]}}
 
 
 def without_inner_hits(value: Any) -> Any:

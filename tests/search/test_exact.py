@@ -116,3 +116,12 @@ def test_the_engines_best_fill_a_tie_at_zero(client, forests, policy, query):
     ranking = Reranker(client, forests.one).search(query, policy)
     assert ranking[-1].score == 0
     assert_same(ranking, forests.truth.ranking(query, RULES[policy]))
+
+
+@pytest.mark.parametrize("role", ["must", "filter", "must_not"])
+def test_a_shard_that_a_range_rules_out_still_counts(client, forests, role):
+    years = {"lte": 1981} if role == "must_not" else {"gte": 1982, "lte": 1985}
+    query = {"bool": {"should": {"match": {"text": "box oak"}}, role: {"range": {"year": years}}}}
+    for policy in ("lucene", "raw"):
+        ranking = Reranker(client, forests.five).search(query, policy)
+        assert_same(ranking, forests.truth.ranking(query, RULES[policy]))
