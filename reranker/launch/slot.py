@@ -61,7 +61,8 @@ class Slot:
                         "Stop it first with `reranker engine down`."
                     )
                 return engine
-            self._stop(delete=False)  # what a crash left
+            with suppress(EngineError):  # its container runtime may be gone
+                self._stop(delete=False)  # what a crash left
             _check_free(port)
             if choice := choice or last:
                 return self._launch(choice, port, keep)

@@ -30,3 +30,12 @@ class Supplement:
     has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
     stop_tokens: dict[str, set[str]] = field(default_factory=dict)
     lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
+
+    def copy(self) -> "Supplement":
+        """One that can be added to on its own. Lengths belong to hits, so they stay behind."""
+        return Supplement(
+            dict(self.means),
+            dict(self.censuses),
+            dict(self.has_k1_plus_one),
+            dict(self.stop_tokens),
+        )

@@ -13,7 +13,7 @@ from reranker.cluster.plan import Alone, Json, Plan, Request
 from reranker.search.layout import Layout
 
 LAYOUT_SECONDS = 5.0
-MOST_ENTRIES = 10_000
+MOST_RECENT = 4_000
 
 
 @dataclass
@@ -24,12 +24,12 @@ class Knowledge:
     layout: Layout
     read_at: float
     entries: dict[Any, Any] = field(default_factory=dict)
-    analyses: dict[Any, Any] = field(default_factory=dict)
+    recent: dict[Any, Any] = field(default_factory=dict)  # by query: tokens, counts and weights
 
-    def keep_analysis(self, key: Any, analysis: Any) -> None:
-        if len(self.analyses) >= MOST_ENTRIES:
-            self.analyses = {}
-        self.analyses[key] = analysis
+    def keep(self, key: Any, value: Any) -> None:
+        if len(self.recent) >= MOST_RECENT:
+            self.recent = {}
+        self.recent[key] = value
 
 
 class Catalog:

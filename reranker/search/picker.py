@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
@@ -109,8 +109,21 @@ class Picker:
 def picker_for(view: View, policy: Policy, query: Json) -> Plan[Picker]:
     if policy.scores_as_engine:
         return Picker(query, query, tight=True, same_order=True, scales={})
+    key = policy, repr(query)
+    kept: Picker | None = view.known.recent.get(key)
+    if kept and all(statistics.is_reusable(view, known) for known in kept.assumed.values()):
+        statistics.witness(view, kept.assumed)
+        return replace(kept, supplement=kept.supplement.copy(), made_at=time.monotonic())
+    picker, lasting = yield from _built(view, policy, query)
+    if lasting and picker.assumed and not view.partial and policy.counts != "live":
+        view.known.keep(key, replace(picker, supplement=picker.supplement.copy()))
+    return picker
+
+
+def _built(view: View, policy: Policy, query: Json) -> Plan[tuple[Picker, bool]]:
+    """The picker, and whether the counts that it assumes are all that it rests on."""
     picker = Picker(query, query)
-    tree, picker.assumed = yield from parsed(view, query, policy)
+    tree, picker.assumed = yield from _parsed(view, query, policy)
     clauses = list(descendants(tree))
     leaves = [clause for clause in clauses if isinstance(clause, Leaf)]
     hidden = [clause for clause in clauses if isinstance(clause, Other) and not clause.constant]
@@ -133,14 +146,14 @@ def picker_for(view: View, policy: Policy, query: Json) -> Plan[Picker]:
     rewriter = Rewriter(weights, gains)
     if not weights and hidden:
         picker.gain, picker.scales = max(gains.values()), {}
-        return picker
+        return picker, False
     try:
         if math.inf in gains.values():
             raise Unbounded
         picker.query, picker.shift = rewriter.write(tree)
     except Unbounded:
         picker.gain, picker.scales = math.inf, {}
-        return picker
+        return picker, False
     picker.tight, picker.scripted = rewriter.tight, rewriter.scripted
     picker.zeros_in_order = not picker.shift and not any(
         isinstance(c, Wrapped) and c.rest.get("boost_mode", "multiply") != "multiply"
@@ -150,10 +163,10 @@ def picker_for(view: View, policy: Policy, query: Json) -> Plan[Picker]:
     if all(_only_terms(clause, weights, view) for clause in clauses):
         picker.shortlist = _shortlist(weights)
         picker.same_order = rewriter.only_scaled and len(set(rewriter.scales.values())) == 1
-    return picker
+    return picker, not hidden
 
 
-def parsed(view: View, query: Json, policy: Policy) -> Plan[tuple[Clause, dict[Text, Analysis]]]:
+def _parsed(view: View, query: Json, policy: Policy) -> Plan[tuple[Clause, dict[Text, Analysis]]]:
     """The query's tree, without the policy's stop words, and the analysis of each of its texts."""
     texts: list[Text] = []
     Parser(view.layout, lambda text: texts.append(text)).parse(query)
@@ -179,6 +192,9 @@ def _shortlist(weights: dict[Leaf, Weight]) -> Shortlist | None:
     rest = [(leaf, w) for leaf, w in weights.items() if leaf not in rare]
     if not (rare and rest) or any(w.saturation and not w.saturation.policy for _, w in rest):
         return None
+    most = sum(weight.holding for weight in rare.values())
+    if most > max(weight.holding for _, weight in rest) / 2:
+        return None  # it would rule out too few to pay for its filter
     ceiling = sum(leaf.boost * max(w.policy, 0.0) for leaf, w in rest)
     holding = {"bool": {"should": [leaf.query(1.0) for leaf in rare]}}
-    return Shortlist(holding, ceiling, sum(w.holding for w in rare.values()))
+    return Shortlist(holding, ceiling, most)

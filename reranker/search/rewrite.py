@@ -52,10 +52,7 @@ class Rewriter:
             case Leaf():
                 return self._leaf(clause, may_shift)
             case Sum():
-                must, should = (self._all(part, may_shift) for part in (clause.must, clause.should))
-                query = _bool(clause, [q for q, _ in must], [q for q, _ in should])
-                shift = sum(shift for _, shift in [*must, *should])
-                return _plus(query, _absences(clause.should, should)), shift
+                return self._sum(clause, may_shift)
             case Best():
                 return self._best(clause, self._all(clause.children, may_shift))
             case Wrapped():
@@ -65,6 +62,22 @@ class Rewriter:
                 if not clause.constant:
                     self.only_scaled = self.tight = False
                 return _boosted(clause.query, clause.boost * self.gains.get(clause, 1.0)), 0.0
+
+    def _sum(self, clause: Sum, may_shift: bool) -> tuple[Json, float]:
+        optional = list(clause.should)
+        negative: dict[Leaf, Weight] = {}
+        if may_shift and "minimum_should_match" not in clause.rest:
+            found = ((c, self.weights.get(c)) for c in optional if isinstance(c, Leaf))
+            negative = {leaf: w for leaf, w in found if w and w.policy < 0 and not w.saturation}
+            optional = [c for c in optional if not (isinstance(c, Leaf) and c in negative)]
+        must, should = self._all(clause.must, may_shift), self._all(optional, may_shift)
+        if negative:  # one script for them all costs little more than one for each
+            self.only_scaled, self.scripted = False, True
+            optional.append(Sum([], list(negative), {}))
+            should.append(weights.negated(negative))
+        query = _bool(clause, [q for q, _ in must], [q for q, _ in should])
+        shift = sum(shift for _, shift in [*must, *should])
+        return _plus(query, _absences(optional, should)), shift
 
     def _all(self, clauses: Sequence[Clause], may_shift: bool) -> list[tuple[Json, float]]:
         return [self.write(clause, may_shift=may_shift) for clause in clauses]

@@ -41,27 +41,34 @@ class Similarity(NamedTuple):
 def analyses(
     view: View, texts: Iterable[Text], *, fresh: bool = False
 ) -> Plan[dict[Text, Analysis]]:
-    reusable = not (fresh or view.fresh or view.partial)
-    oldest, cached = time.monotonic() - ANALYSIS_SECONDS, view.known.analyses
     found: dict[Text, Analysis] = {}
     missing = []
     for text in dict.fromkeys(texts):
-        analysis = view.memo.get(text) if not fresh else None
-        if analysis is None and reusable:
-            analysis = cached.get(text)
-        if isinstance(analysis, Analysis) and analysis.read_at > oldest:
-            found[text] = analysis
+        own, cached = view.memo.get(text), view.known.recent.get(text)
+        if isinstance(own, Analysis) and not fresh:
+            found[text] = own
+        elif cached and is_reusable(view, cached) and not fresh:
+            found[text] = cached
         else:
             missing.append(text)
     read = yield from together([_analysis(view, text) for text in missing])
     for text, analysis in zip(missing, read, strict=True):
         found[text] = view.memo[text] = analysis
         if not view.partial:
-            view.known.keep_analysis(text, analysis)
-    for text, analysis in found.items():
+            view.known.keep(text, analysis)
+    witness(view, found)
+    return found
+
+
+def is_reusable(view: View, analysis: Analysis) -> bool:
+    young = time.monotonic() - analysis.read_at < ANALYSIS_SECONDS
+    return young and not (view.fresh or view.partial)
+
+
+def witness(view: View, analysed: dict[Text, Analysis]) -> None:
+    for text, analysis in analysed.items():
         if any(analysis.holding.values()):
             view.witness(text.field, analysis.documents, analysis.average)
-    return found
 
 
 def totals(view: View, field: str) -> Plan[tuple[int, int]]:

@@ -19,6 +19,11 @@ def readable(view: View, name: str, purpose: str) -> list[str]:
     if not fields:
         raise view.layout.no_field(name)
     for field in fields:
+        if field.type not in ("text", "keyword"):
+            raise UnsupportedError(
+                f"The field {name!r} is {field.type}, so we cannot read {purpose}. "
+                "If it only selects documents, move its clause to a filter."
+            )
         if field.nested or not field.in_source:
             why = "is nested" if field.nested else "has text that is not in _source"
             raise UnsupportedError(f"The field {name!r} {why}, so we cannot read {purpose}.")

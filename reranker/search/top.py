@@ -13,8 +13,9 @@ from reranker.search import dsl, supplements
 from reranker.search.picker import MARGIN, ZERO, Picker
 from reranker.search.view import Moved, NeedsSnapshot, View
 
-SPARE = 2  # explained beyond k in the first trip, to see past a small tie at the cut
+SPARES = (2, 15)  # hits explained beyond k, in a first and a second try, to see past a tie
 SPARE_IDS = 40  # ids cost a tenth of what explanations do
+_FEW_IDS = 5  # enough where the picker's scores are the policy's
 MOST_IN_ONE_TRIP = 200
 MOST_EXPLAINED_AT_ONCE = 500
 
@@ -109,9 +110,10 @@ def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
 def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
     picker = fetcher.picker
     if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP:
-        pool = _Pool(fetcher, wanted)
-        if (yield from pool.in_one_trip(picker.scales)):
-            return pool.best
+        for spare in (0,) if picker.same_order else SPARES[: 1 + picker.tight]:
+            pool = _Pool(fetcher, wanted)
+            if (yield from pool.in_one_trip(picker.scales, wanted + spare)):
+                return pool.best
     shortlist = picker.shortlist
     if picker.scripted and shortlist and shortlist.most >= wanted:
         # A script scores every match, so first try the few with a rare term.
@@ -137,10 +139,9 @@ class _Pool:
     def cut(self) -> float:
         return self.best[-1].score if len(self.best) == self.wanted else -math.inf
 
-    def in_one_trip(self, scales: dict[tuple[str, str], float]) -> Plan[bool]:
+    def in_one_trip(self, scales: dict[tuple[str, str], float], size: int) -> Plan[bool]:
         """Explains the picker itself, and undoes its boosts. True if that proves the result."""
         fetcher = self.fetcher
-        size = self.wanted + (0 if self.picker.same_order else SPARE)
         if size > fetcher.view.layout.most_hits:
             return False
         body = {"query": self.picker.query, "size": size, "explain": True} | fetcher.details
@@ -153,11 +154,16 @@ class _Pool:
     def drain(self, query: Json, give_up_below: float | None = None) -> Plan[None]:
         """Takes the query's hits, best first, until none that is left can enter."""
         whole = give_up_below is None
-        size = self.wanted + SPARE_IDS
+        size = self.wanted + (_FEW_IDS if self.picker.tight and self.picker.scripted else SPARE_IDS)
         while True:
             picks = yield from self.fetcher.picks(query, size)
             if not picks:
                 yield from self.picker.confirm(self.fetcher.view, Verified.of([]))
+            if give_up_below is not None and (
+                len(picks) < self.wanted
+                or self.picker.ceiling(picks[self.wanted - 1].score) <= give_up_below
+            ):
+                return
             earlier_cut = self.cut
             proved = yield from self._explain(picks, self._beats, check_bound=True)
             yield from self._add_unmatched(exhausted=whole and len(picks) < size)
@@ -165,6 +171,9 @@ class _Pool:
                 return
             if give_up_below is not None and self.picker.ceiling(picks[-1].score) <= give_up_below:
                 return
+            if size < self.wanted + SPARE_IDS:
+                size = self.wanted + SPARE_IDS
+                continue
             if self._tied_with(picks[-1]):
                 return (yield from self._break_tie())
             size = yield from self._wider(size, stalled=self.cut == earlier_cut)

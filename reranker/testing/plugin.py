@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from reranker.errors import RerankerError
-from reranker.testing.engines import WORKER_KEY, remove_engines, shared_engine_url, this_run
+from reranker.testing.engines import (
+    WORKER_KEY,
+    is_address,
+    remove_engines,
+    shared_engine_url,
+    this_run,
+)
 
 if TYPE_CHECKING:
     from opensearchpy import OpenSearch
@@ -34,6 +40,10 @@ def pytest_configure_node(node: Any) -> None:
         node.workerinput[WORKER_KEY] = this_run(node.config)
 
 
+def _choice(config: pytest.Config) -> str:
+    return str(config.getoption("reranker_engine") or config.getini("reranker_engine"))
+
+
 def pytest_unconfigure(config: pytest.Config) -> None:
     remove_engines(config)
 
@@ -41,19 +51,19 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def reranker_url(pytestconfig: pytest.Config) -> str:
     """The URL of the run's one engine. RERANKER_URL is ignored, because tests write."""
-    engine = pytestconfig.getoption("reranker_engine") or pytestconfig.getini("reranker_engine")
     try:
-        return shared_engine_url(pytestconfig, engine or None)
+        return shared_engine_url(pytestconfig, _choice(pytestconfig) or None)
     except RerankerError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 @pytest.fixture(scope="session")
-def reranker_client(reranker_url: str) -> Iterator[OpenSearch]:
+def reranker_client(reranker_url: str, pytestconfig: pytest.Config) -> Iterator[OpenSearch]:
     """An opensearch-py client for the run's engine."""
     from reranker.cluster.connect import connect
 
-    with connect(reranker_url) as client:
+    # An engine that we started has no use for the credentials of the user's cluster.
+    with connect(reranker_url, os.environ if is_address(_choice(pytestconfig)) else {}) as client:
         yield client
 
 

@@ -16,7 +16,7 @@ def added(image):
     with closing(DockerClient().client) as runtime:
 
         def everything():
-            containers = runtime.containers.list(all=True, ignore_removed=True)
+            containers = runtime.containers.list(all=True, sparse=True)  # one may be going
             return {*containers, *runtime.volumes.list()}
 
         before = everything()
@@ -30,6 +30,7 @@ def test_a_runtime_that_answers_gets_one_container_on_loopback(
     with temporary_engine() as engine:
         assert engine.description.endswith("in a container")
         (container,) = added()
+        container.reload()
         published = [binding for port in container.ports.values() for binding in port or ()]
         assert [f"http://{b['HostIp']}:{b['HostPort']}" for b in published] == [engine.url]
     assert not added()

@@ -48,6 +48,17 @@ def test_status_and_down_with_no_engine_make_nothing(engines_folder):
     assert not list(engines_folder.iterdir())
 
 
+def test_a_runtime_that_is_gone_does_not_block_another_engine(engines_folder, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{engines_folder}/absent.sock")
+    monkeypatch.setenv("OPENSEARCH_JAVA_OPTS", "-XX:+NoSuchOption")  # saves a whole start
+    choice = engines_folder / "state" / "choice"
+    choice.parent.mkdir()
+    choice.write_text("localhost/once-there:1")
+    assert "container runtime" in run(*RERANKER, "engine", "up", status=2).stderr
+    assert "NoSuchOption" in run(*RERANKER, "engine", "up", "--engine", "3.5", status=2).stderr
+    choice.unlink()
+
+
 def test_a_port_in_use_is_refused(engines_folder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
