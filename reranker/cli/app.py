@@ -1,6 +1,9 @@
 """The `reranker` command. Each command imports what it needs when it runs, so --help is quick."""
 
+import gc
+import signal
 import sys
+import warnings
 
 import typer
 
@@ -32,6 +35,10 @@ app.add_typer(engine.app, name="engine")
 
 
 def main() -> None:
+    # Replies are millions of small objects with no cycles, which the collector scans in vain.
+    gc.set_threshold(200_000)
+    warnings.filterwarnings("ignore", module="opensearchpy")  # the engine's deprecation headers
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up too
     try:
         app(prog_name="reranker")
     except RerankerError as error:

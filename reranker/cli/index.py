@@ -1,6 +1,5 @@
 """`reranker index`: a corpus from files into an index."""
 
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,15 +80,8 @@ def index(
         raise InputError("There is nothing to index. Name the files, or - for standard input.")
     if not settings.index:
         raise InputError("The index needs a name. Pass --index NAME.")
-    # Treated as Ctrl-C, so that a cancelled job removes its unfinished index.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with open_client(settings.url) as client:
-            result = index_corpus(
-                client, settings.index, settings, replace=replace, skip_bad=skip_bad
-            )
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with open_client(settings.url) as client:
+        result = index_corpus(client, settings.index, settings, replace=replace, skip_bad=skip_bad)
     if output is Output.JSON:
         emit(result)
     else:

@@ -21,6 +21,7 @@ def opened(
 ) -> Iterator["Reranker"]:
     """A corpus with no URL is indexed into a temporary engine. All else is only read."""
     from reranker.api import Reranker
+    from reranker.cluster.connect import connect
     from reranker.search.request import BUDGET
 
     with ExitStack() as stack:
@@ -35,7 +36,8 @@ def opened(
             name, url = name or "corpus", stack.enter_context(temporary_engine(engine)).url
         if not name:
             raise InputError("Name the index with --index NAME.")
-        client = stack.enter_context(open_client(url))
+        # Our own engine gets none of the credentials in the environment.
+        client = stack.enter_context(connect(url, {}) if temporary and url else open_client(url))
         if temporary:
             index_corpus(client, name, settings)
         yield Reranker(

@@ -35,4 +35,12 @@ class Alone:
     plan: "Plan[Any]"
 
 
-Plan: TypeAlias = Generator[Request | Alone, Any, T]
+@dataclass(frozen=True, slots=True)
+class Several:
+    """Steps that may share round trips. The answer lists each one's reply, or its error."""
+
+    steps: list[Request | Alone]
+
+
+Step: TypeAlias = Request | Alone | Several
+Plan: TypeAlias = Generator[Step, Any, T]

@@ -6,6 +6,8 @@ from typing import Any
 from reranker.cluster.plan import Json
 from reranker.errors import EngineError
 
+BUSY = (429, 503)
+_BUSY_KINDS = ("rejected_execution_exception", "circuit_breaking_exception")
 _ADVICE = {
     401: "Check the credentials.",
     403: "The user lacks a privilege; docs/clusters.md lists the ones needed.",
@@ -22,6 +24,9 @@ def complete(reply: Any, index: str) -> Json:
         raise EngineError("The server's reply is not an engine's JSON. Check the URL.")
     if "error" in reply:
         raise refusal(reply["error"], reply.get("status"), index)
+    for item in reply.get("docs", ()):  # its items have no status, and the rest concern one item
+        if "error" in item and _cause(item["error"])[0].endswith(_BUSY_KINDS):
+            raise refusal(item["error"], 429, index)
     if reply.get("timed_out"):
         raise EngineError("The search timed out with only some of its hits. Allow it more time.")
     shards = reply.get("_shards")

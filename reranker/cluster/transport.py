@@ -7,11 +7,11 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
-from reranker.cluster.plan import Alone, Json, Plan, Request, T
-from reranker.cluster.replies import complete, from_exception
+from reranker.cluster.packing import answers
+from reranker.cluster.plan import Alone, Json, Plan, Request, Step, T
+from reranker.cluster.replies import BUSY, complete, from_exception
 from reranker.errors import EngineError, InputError
 
-BUSY = (429, 503)
 PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)  # seconds before each retry of a busy engine
 
 
@@ -95,7 +95,7 @@ def _deliver(request: Request) -> Plan[Json]:
 
 def _steps(plan: Plan[T]) -> Generator[Request | float, Any, T]:
     """The calls and pauses that a plan comes down to."""
-    resume: Callable[[], Request | Alone] = partial(next, plan)
+    resume: Callable[[], Step] = partial(next, plan)
     while True:
         try:
             step = resume()
@@ -103,12 +103,17 @@ def _steps(plan: Plan[T]) -> Generator[Request | float, Any, T]:
             result: T = end.value
             return result
         try:
-            reply = yield from (_steps(step.plan) if isinstance(step, Alone) else _retried(step))
-            resume = partial(plan.send, reply)
+            resume = partial(plan.send, (yield from _answered(step)))
         except GeneratorExit:
             raise
         except BaseException as error:
             resume = partial(plan.throw, error)
+
+
+def _answered(step: Step) -> Generator[Request | float, Any, Any]:
+    if isinstance(step, Request):
+        return _retried(step)
+    return _steps(step.plan if isinstance(step, Alone) else answers(step.steps))
 
 
 def _retried(request: Request) -> Generator[Request | float, Any, Json]:

@@ -1,19 +1,15 @@
 """A set of documents' scores, term by term, under each column."""
 
-from typing import TypeAlias
-
 from reranker.cluster.plan import Json, Plan
 from reranker.comparison.evidence import ENGINE, Match, Term
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import Label
 from reranker.scoring.policy import Policy
-from reranker.scoring.rescoring import Verified, idfs_of, key_of
+from reranker.scoring.rescoring import Key, Verified, idfs_of, key_of
 from reranker.search import supplements
+from reranker.search.fetcher import Candidate
 from reranker.search.picker import Picker
-from reranker.search.top import Candidate
 from reranker.search.view import View
-
-Key: TypeAlias = tuple[str, str]
 
 
 class Breakdown:

@@ -14,7 +14,7 @@ from reranker.comparison.evidence import Curve, Evidence, Failure, FieldStatisti
 from reranker.comparison.inquiry import Inquiry, Statistics
 from reranker.errors import EngineError, InputError, RerankerError
 from reranker.scoring.policy import Policy
-from reranker.scoring.rescoring import key_of
+from reranker.scoring.rescoring import Key, key_of
 from reranker.search.catalog import Catalog
 from reranker.search.request import Query, Search
 from reranker.search.view import View, steadily
@@ -119,7 +119,7 @@ def _text(query: Query) -> str:
         return "(a query that cannot be written as JSON)"
 
 
-def _present(view: View, ids: list[str]) -> Plan[list[tuple[str, str]]]:
+def _present(view: View, ids: list[str]) -> Plan[list[Key]]:
     step = max(min(_IDS_PER_REQUEST, view.layout.most_hits // len(view.layout.indices)), 1)
     keys = []
     for start in range(0, len(ids), step):

@@ -1,5 +1,6 @@
 """One query under every column: each one's true top k, and how every document in them scores."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -7,19 +8,21 @@ from typing import NamedTuple
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.comparison.breakdown import Breakdown, Key
+from reranker.comparison.breakdown import Breakdown
 from reranker.comparison.columns import Columns
 from reranker.comparison.evidence import ENGINE, Column, Document, Place, QueryEvidence
 from reranker.errors import BudgetError
-from reranker.scoring.rescoring import key_of
+from reranker.scoring.rescoring import Key, key_of
 from reranker.scoring.supplement import MeanIdf
-from reranker.search import dsl, results, supplements
-from reranker.search.ranks import Standing, standing
+from reranker.search import dsl, results
+from reranker.search.documents import SharedExplanations, by_key, fetched
+from reranker.search.fetcher import Candidate, Fetcher
+from reranker.search.ranks import Standing, end_of_tie, standing
 from reranker.search.request import Search
 from reranker.search.texts import TITLES, title_of, values_at
-from reranker.search.top import MOST_EXPLAINED_AT_ONCE, Candidate, Fetcher
 from reranker.search.view import Moved, View
 
+DEEP_RANKS_UP_TO_SIZE = 20
 _EXCERPT = 280  # characters
 
 
@@ -45,13 +48,20 @@ class Inquiry:
     view: View
     request: Search
 
+    def __post_init__(self) -> None:
+        query = self.request.scoring_query(self.view)
+        self.paths = _text_paths(self.view, str(query))
+        self.wide = SharedExplanations(self.view, query, True, [*TITLES, *self.paths])
+        several = self.view.layout.shards > 1
+        self.native = SharedExplanations(self.view, query, False, False) if several else None
+
     def run(self, id_: str, text: str) -> Plan[QueryEvidence]:
         view, request = self.view, self.request
         found = yield from together([self._ranked(column) for column in self.columns])
         ranked = dict(zip(self.columns, found, strict=True))
         tops = {c: [key_of(best.hit) for best in r.best[: request.size]] for c, r in ranked.items()}
         keys = list(dict.fromkeys([*(key for top in tops.values() for key in top), *self.named]))
-        sides = [True, False] if view.layout.shards > 1 else [True]
+        sides = [side for side in (self.wide, self.native) if side]
         wide, *native = yield from together([self._hits(keys, side) for side in sides])
         known = {label: n for r in found for label, n in r.fetcher.picker.terms.items()}
         breakdown = Breakdown(view, wide, native[0] if native else None, known)
@@ -66,7 +76,7 @@ class Inquiry:
             ]
         )
         self.statistics.totals |= view.totals
-        documents, paths = [], self._text_paths()
+        documents, paths = [], self.paths
         for key in keys:
             matches = breakdown.matches(key)
             marked = sorted((breakdown.terms[match.term] for match in matches), key=lambda t: t.n)
@@ -93,34 +103,21 @@ class Inquiry:
 
     def _ranked(self, column: Column) -> Plan[_Ranked]:
         request = self.request.resized(self.request.size + 1)
-        policy, index_wide = self.columns[column], self._index_wide(column)
-        return _Ranked(
-            *(yield from results.candidates(self.view, request, policy, {}, index_wide=index_wide))
-        )
+        side = self.native if self.native and column.name == ENGINE else self.wide
+        found = yield from results.candidates(self.view, request, self.columns[column], {}, side)
+        return _Ranked(*found)
 
-    def _index_wide(self, column: Column) -> bool:
-        return column.name != ENGINE or self.view.layout.shards == 1
-
-    def _hits(self, keys: list[Key], index_wide: bool) -> Plan[dict[Key, Json]]:
+    def _hits(self, keys: list[Key], side: SharedExplanations) -> Plan[dict[Key, Json]]:
         """The documents, each explained if the query matches it."""
-        view, request = self.view, self.request
-        details = {
-            "explain": True,
-            "_source": [*TITLES, *self._text_paths()] if index_wide else False,
-        }
+        view, source = self.view, {"_source": side.source}
         hits: dict[Key, Json] = {}
-        if request.has_choosers:  # a rescore scores only what it is handed
-            reply = yield from view.search(request.windowed(view) | details, index_wide=index_wide)
-            hits = supplements.by_key(reply["hits"]["hits"])
-        step = min(MOST_EXPLAINED_AT_ONCE, view.layout.most_hits)
-        for query in (request.scoring_query(view), None):
-            missing = [key for key in keys if key not in hits]
-            for start in range(0, len(missing), step):
-                body = supplements.among(view, missing[start : start + step], query) | details
-                reply = yield from view.search(
-                    body | {"explain": bool(query)}, index_wide=index_wide
-                )
-                hits |= supplements.by_key(reply["hits"]["hits"])
+        if self.request.has_choosers:  # a rescore scores only what it is handed
+            body = self.request.windowed(view) | source | {"explain": True}
+            hits = by_key(
+                (yield from view.search(body, index_wide=side.index_wide))["hits"]["hits"]
+            )
+        hits |= yield from side.of([key for key in keys if key not in hits])
+        hits |= yield from fetched(view, [key for key in keys if key not in hits], None, source)
         if not all(key in hits for key in keys):
             raise Moved
         return {key: hits[key] for key in keys}
@@ -146,7 +143,7 @@ class Inquiry:
                 standings[key_of(candidate.hit)] = Standing(rank, first, last)
                 if fetcher.policy.stop or key_of(candidate.hit) not in candidates:
                     candidates[key_of(candidate.hit)] = candidate
-        deep = self.deep and fetcher.picker.tight and size <= 20
+        deep = self.deep and fetcher.picker.tight and size <= DEEP_RANKS_UP_TO_SIZE
         lost = [
             k
             for k in keys
@@ -167,17 +164,17 @@ class Inquiry:
 
     def _unmatched(self, fetcher: Fetcher, keys: list[Key]) -> Plan[dict[Key, Candidate]]:
         """Those of the documents that pass the query's filters."""
-        if not keys:
-            return {}
-        body = supplements.among(self.view, keys, dsl.unmatched_by(fetcher.picker.original))
-        hits = yield from fetcher.search(body)
-        return {key_of(hit): Candidate(0.0, 0.0, hit, matched=False) for hit in hits}
+        hits = yield from fetched(self.view, keys, dsl.unmatched_by(fetcher.picker.original), {})
+        return {key: Candidate(0.0, 0.0, hit, matched=False) for key, hit in hits.items()}
 
-    def _text_paths(self) -> list[str]:
-        fields = self.view.layout.fields
-        searched = [name for name in self.view.totals if name in fields]
-        names = searched or self.view.layout.text_fields()[:1]
-        return [path for name in names for path in fields[name].sources if path not in TITLES]
+
+def _text_paths(view: View, query: str) -> list[str]:
+    """Where documents keep the text that the query searches."""
+    texts = view.layout.text_fields()
+    names = [name for name in texts if re.search(f"'{re.escape(name)}['^]", query)] or texts[:1]
+    return [
+        path for name in names for path in view.layout.fields[name].sources if path not in TITLES
+    ]
 
 
 def _shown(source: Json | None, paths: list[str], tokens: list[str]) -> tuple[str, str]:
@@ -194,7 +191,7 @@ def _shown(source: Json | None, paths: list[str], tokens: list[str]) -> tuple[st
 
 def _end_of_tie(fetcher: Fetcher, member: Candidate) -> Plan[int]:
     try:
-        return (yield from standing(fetcher, member, in_tie=False)).last
+        return (yield from end_of_tie(fetcher, member))
     except BudgetError:
         return 0  # the tie then shows as far as it is known
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nan
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy
 from reranker.scoring.supplement import Supplement
 
+Key: TypeAlias = tuple[str, str]  # a document's index and id
+
+ANY_FIELD = "*"
 _NOISE_BITS = 12  # dropped from a score, so that the order of additions cannot split a tie
 
 
@@ -70,7 +74,7 @@ class Verified:
         return {row: (*key_of(self.hits[owners[row]]), terms.labels[row].field) for row in rows}
 
 
-def key_of(hit: Json) -> tuple[str, str]:
+def key_of(hit: Json) -> Key:
     return hit["_index"], hit["_id"]
 
 
@@ -133,9 +137,6 @@ def counts_of(terms: Terms, policy: Policy, supplement: Supplement) -> tuple[Flo
         if census.holding is not None:
             n[row] = census.holding.get(label.text, 1)  # held by none, it scores nowhere
     return n, N
-
-
-ANY_FIELD = "*"
 
 
 def _means(terms: Terms, needed: np.ndarray, supplement: Supplement) -> Floats | float:

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from reranker.cluster.plan import Json, Plan
-from reranker.scoring.rescoring import key_of
+from reranker.scoring.rescoring import Key, key_of
 from reranker.search import dsl
+from reranker.search.fetcher import Candidate, Fetcher
 from reranker.search.picker import MARGIN
-from reranker.search.top import Candidate, Fetcher, ordered
+from reranker.search.top import ordered
 from reranker.search.view import Moved
 
 SMALL_BAND = 30
@@ -16,6 +17,16 @@ class Standing(NamedTuple):
     rank: int
     first: int  # of the ranks that share its score
     last: int
+
+
+def end_of_tie(fetcher: Fetcher, member: Candidate) -> Plan[int]:
+    """The last rank with this score, once `top` has run."""
+    picker, score = fetcher.picker, member.score
+    if score > fetcher.unseen and (score > 0 or not fetcher.policy.unmatched):
+        return sum(other >= score for other in fetcher.scores.values())
+    if score == 0 and picker.tight and not picker.shift and not fetcher.policy.unmatched:
+        return (yield from fetcher.count(picker.original))
+    return (yield from standing(fetcher, member, in_tie=False)).last
 
 
 def standing(fetcher: Fetcher, candidate: Candidate, *, in_tie: bool = True) -> Plan[Standing]:
@@ -85,7 +96,7 @@ def _all_of(fetcher: Fetcher, query: Json, size: int) -> Plan[list[Candidate]]:
     return (yield from fetcher.explained((yield from _picks_of(fetcher, query, size))))
 
 
-def _picks_of(fetcher: Fetcher, query: Json, size: int) -> Plan[list[tuple[str, str]]]:
+def _picks_of(fetcher: Fetcher, query: Json, size: int) -> Plan[list[Key]]:
     if size > fetcher.budget:
         raise fetcher.over_budget(size)
     return [pick.key for pick in (yield from fetcher.picks(query, size))] if size else []

@@ -12,10 +12,12 @@ from reranker.scoring.rescoring import Verified, key_of
 from reranker.scoring.supplement import Supplement
 from reranker.search import dsl, supplements
 from reranker.search.catalog import Catalog
+from reranker.search.documents import SharedExplanations, among, by_key, fetched
+from reranker.search.fetcher import Candidate, Fetcher
 from reranker.search.picker import Picker, picker_for
 from reranker.search.request import Search
-from reranker.search.top import MOST_IN_ONE_TRIP, Candidate, Fetcher, ordered, top
-from reranker.search.view import Moved, View
+from reranker.search.top import MOST_IN_ONE_TRIP, ordered, top
+from reranker.search.view import EVERYTHING, Moved, View
 
 SCORING_KEYS = ("query", "rescore", "post_filter", "min_score", "from", "indices_boost")
 
@@ -50,12 +52,18 @@ def search(view: View, request: Search, policy: Policy) -> Plan[Ranking]:
 
 
 def candidates(
-    view: View, request: Search, policy: Policy, details: Json, *, index_wide: bool = True
+    view: View,
+    request: Search,
+    policy: Policy,
+    details: Json,
+    shared: SharedExplanations | None = None,
 ) -> Plan[tuple[Fetcher, list[Candidate]]]:
     """The best `request.end` documents, of the whole index or of the window."""
+    index_wide = shared.index_wide if shared else True
     if request.window is None:
         picker = yield from picker_for(view, policy, request.ranking_query(view))
-        fetcher = Fetcher(view, policy, picker, request.budget, index_wide, details)
+        shared = None if policy.stop else shared  # it explains another query
+        fetcher = Fetcher(view, policy, picker, request.budget, index_wide, details, shared)
         return fetcher, (yield from top(fetcher, request.end)) if request.end else []
     body = request.windowed(view)
     fetcher = Fetcher(
@@ -72,12 +80,8 @@ def candidates(
 
 def _with_details(view: View, request: Search, page: list[Candidate]) -> Plan[list[Json]]:
     keys = [key_of(candidate.hit) for candidate in page]
-    found: dict[tuple[str, str], Json] = {}
-    for start in range(0, len(keys), view.layout.most_hits):
-        body = supplements.among(view, keys[start : start + view.layout.most_hits])
-        body["query"]["bool"]["should"] = request.clause(view)  # for an unmatched hit too
-        reply = yield from view.search(body | request.details | request.part(("highlight",)))
-        found |= supplements.by_key(reply["hits"]["hits"])
+    always = {"bool": {"must": EVERYTHING, "should": request.clause(view)}}  # unmatched ones too
+    found = yield from fetched(view, keys, always, request.details | request.part(("highlight",)))
     if len(found) < len(keys):
         raise Moved
     return [found[key] for key in keys]
@@ -111,7 +115,7 @@ def rerank(
 def _explained_again(view: View, hits: list[Json], request: Search) -> Plan[Verified]:
     """Explains the response's hits, with the statistics that reproduce its scores."""
     scores, keys = parity.reported_scores(hits), [key_of(hit) for hit in hits]
-    body = supplements.among(view, keys, request.clause(view)) | request.part(("indices_boost",))
+    body = among(view, keys, request.clause(view)) | request.part(("indices_boost",))
     if "rescore" in request.body:  # its window depends on the other hits
         whole = request.part(("rescore", "post_filter", "min_score", "from"))
         body |= whole | {"query": request.clause(view)}
@@ -120,7 +124,7 @@ def _explained_again(view: View, hits: list[Json], request: Search) -> Plan[Veri
     )
     for index_wide in (False, True) if view.layout.shards > 1 else (False,):
         reply = yield from view.search(body | {"explain": True}, index_wide=index_wide)
-        again = supplements.by_key(reply["hits"]["hits"])
+        again = by_key(reply["hits"]["hits"])
         if all(key in again for key in keys):
             joined = [
                 h | {"_explanation": again[k]["_explanation"]}

@@ -1,18 +1,17 @@
 """Fetches what a policy needs and a reply lacks."""
 
-from collections.abc import Collection, Iterable
-
-from reranker.cluster.plan import Json, Plan
+from reranker.cluster.plan import Plan
 from reranker.errors import UnsupportedError
 from reranker.scoring.bm25 import stored_length
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import Label
 from reranker.scoring.policy import Policy
-from reranker.scoring.rescoring import Verified, counts_of, key_of
+from reranker.scoring.rescoring import Key, Verified, counts_of
 from reranker.scoring.supplement import Supplement
 from reranker.search import statistics, texts, vocabulary
+from reranker.search.documents import fetched
 from reranker.search.statistics import Text
-from reranker.search.view import Moved, View, never
+from reranker.search.view import Moved, View
 
 
 def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) -> Plan[None]:
@@ -49,12 +48,12 @@ def for_hits(view: View, policy: Policy, verified: Verified, supplement: Supplem
     if policy.lengths != "exact":
         return
     rounded = verified.rounded_lengths()
-    unknown: dict[str, set[tuple[str, str]]] = {}
+    unknown: dict[str, set[Key]] = {}
     for index, id_, field in rounded.values():
         if (index, id_, field) not in supplement.lengths:
             unknown.setdefault(field, set()).add((index, id_))
     for field, keys in unknown.items():
-        for key, length in (yield from _lengths(view, field, keys)).items():
+        for key, length in (yield from _lengths(view, field, sorted(keys))).items():
             supplement.lengths[*key, field] = length
     for row, place in rounded.items():
         if stored_length(supplement.lengths.get(place, 0)) != terms.length[row]:
@@ -70,47 +69,18 @@ def stop_tokens(view: View, policy: Policy, field: str) -> Plan[set[str]]:
     return {*policy.stop, *(yield from statistics.analyses(view, [words]))[words].holding}
 
 
-def among(view: View, keys: Collection[tuple[str, str]], query: Json | None = None) -> Json:
-    """A search for just these documents, scored by the query if there is one."""
-    ids: dict[str, list[str]] = {}
-    for index, id_ in sorted(keys):
-        ids.setdefault(index, []).append(id_)
-    choices: list[Json] = [{"ids": {"values": values}} for values in ids.values()]
-    if len(view.layout.indices) > 1:
-        choices = [
-            {"bool": {"filter": [{"term": {"_index": index}}, choice]}}
-            for index, choice in zip(ids, choices, strict=True)
-        ]
-        choices = [{"bool": {"should": [*choices, never()]}}]
-    only: Json = {"filter": choices}
-    scored = {"bool": only | ({"must": query} if query else {})}
-    return {"query": scored, "size": len(keys), "_source": False, "track_total_hits": False}
-
-
-def by_key(hits: Iterable[Json]) -> dict[tuple[str, str], Json]:
-    return {key_of(hit): hit for hit in hits}
-
-
-def _lengths(
-    view: View, field: str, keys: set[tuple[str, str]]
-) -> Plan[dict[tuple[str, str], int]]:
+def _lengths(view: View, field: str, keys: list[Key]) -> Plan[dict[Key, int]]:
     if counter := (yield from statistics.length_field(view, field)):
-        reply = yield from view.search(among(view, keys) | {"docvalue_fields": [counter]})
-        return {
-            key_of(hit): sum(hit.get("fields", {}).get(counter, []))
-            for hit in reply["hits"]["hits"]
-        }
+        found = yield from fetched(view, keys, None, {"docvalue_fields": [counter]})
+        return {key: sum(hit.get("fields", {}).get(counter, [])) for key, hit in found.items()}
     paths = texts.readable(view, field, "exact lengths. Add lengths=stored to the policy")
-    hits = (yield from view.search(among(view, keys) | {"_source": paths}))["hits"]["hits"]
     lengths = {}
-    for start in range(0, len(hits), 100):
-        some = hits[start : start + 100]
-        for hit, terms in zip(
-            some, (yield from texts.tokenized(view, some, field, positions=True)), strict=True
-        ):
+    for start in range(0, len(keys), 100):
+        found = yield from fetched(view, keys[start : start + 100], None, {"_source": paths})
+        vectors = yield from texts.tokenized(view, list(found.values()), field, positions=True)
+        for key, terms in zip(found, vectors, strict=True):
             # Tokens that share a position count once.
-            places = {at["position"] for term in terms.values() for at in term["tokens"]}
-            lengths[key_of(hit)] = len(places)
+            lengths[key] = len({at["position"] for term in terms.values() for at in term["tokens"]})
     return lengths
 
 

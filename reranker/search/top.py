@@ -2,105 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from reranker.cluster.plan import Json, Plan
-from reranker.errors import BudgetError
-from reranker.scoring.policy import Policy
-from reranker.scoring.rescoring import Verified, key_of
-from reranker.search import dsl, supplements
-from reranker.search.picker import MARGIN, ZERO, Picker
-from reranker.search.view import Moved, NeedsSnapshot, View
+from reranker.scoring.rescoring import Key, Verified, key_of
+from reranker.search import dsl
+from reranker.search.fetcher import Candidate, Fetcher, Pick
+from reranker.search.picker import MARGIN, ZERO
+from reranker.search.view import Moved
 
 SPARES = (2, 15)  # hits explained beyond k, in a first and a second try, to see past a tie
 SPARE_IDS = 40  # ids cost a tenth of what explanations do
 _FEW_IDS = 5  # enough where the picker's scores are the policy's
 MOST_IN_ONE_TRIP = 200
-MOST_EXPLAINED_AT_ONCE = 500
-
-
-class Candidate(NamedTuple):
-    score: float
-    engine_score: float
-    hit: Json
-    matched: bool = True
-
-
-class Pick(NamedTuple):
-    key: tuple[str, str]
-    score: float  # under the query that picked it
-
-
-@dataclass
-class Fetcher:
-    """Picks documents cheaply, and has the engine explain the ones that may matter."""
-
-    view: View
-    policy: Policy
-    picker: Picker
-    budget: int
-    index_wide: bool = True
-    details: Json = field(default_factory=dict)  # such as _source, for explained hits
-    reply: Json = field(default_factory=dict)  # the latest, for its envelope
-
-    def search(self, body: Json) -> Plan[list[Json]]:
-        body = {"_source": False, "track_total_hits": False} | body
-        self.reply = yield from self.view.search(body, index_wide=self.index_wide)
-        hits: list[Json] = self.reply["hits"]["hits"]
-        return hits
-
-    def count(self, query: Json) -> Plan[int]:
-        return self.view.count(query, index_wide=self.index_wide)
-
-    def picks(self, query: Json, size: int) -> Plan[list[Pick]]:
-        page = self.view.layout.most_hits
-        if size <= page:
-            hits = yield from self.search({"query": query, "size": size})
-            return [Pick(key_of(hit), hit["_score"]) for hit in hits]
-        if not self.view.pit:
-            raise NeedsSnapshot
-        found: dict[tuple[str, str], float] = {}
-        body: Json = {"query": query, "size": page, "sort": ["_score", "_doc"]}
-        while len(found) < size:
-            hits = yield from self.search(body)
-            before = len(found)
-            found |= {key_of(hit): hit["_score"] for hit in hits}
-            if len(hits) < page or len(found) == before:
-                break
-            # Shards number their documents alike, so the last number is asked for again.
-            score, number, *tiebreak = hits[-1]["sort"]
-            body["search_after"] = [score, number if tiebreak else number - 1, *tiebreak]
-        return [Pick(*pair) for pair in found.items()][:size]
-
-    def explained(self, keys: Sequence[tuple[str, str]]) -> Plan[list[Candidate]]:
-        """The documents under the user's own query, in the order given."""
-        candidates: list[Candidate] = []
-        step = min(MOST_EXPLAINED_AT_ONCE, self.view.layout.most_hits)
-        for start in range(0, len(keys), step):
-            some = keys[start : start + step]
-            body = supplements.among(self.view, some, self.picker.original) | self.details
-            hits = supplements.by_key((yield from self.search(body | {"explain": True})))
-            if len(hits) < len(some):
-                raise Moved
-            verified = self.view.verified([hits[key] for key in some], index_wide=self.index_wide)
-            candidates += yield from self.rescored(verified)
-        return candidates
-
-    def rescored(self, verified: Verified) -> Plan[list[Candidate]]:
-        supplement = self.picker.supplement
-        yield from self.picker.confirm(self.view, verified)
-        yield from supplements.for_hits(self.view, self.policy, verified, supplement)
-        scores = verified.scores(self.policy, supplement).tolist()
-        # Not in place: in a batch, equal searches share one reply.
-        hits = [hit | {"_explanation": None} for hit in verified.hits]
-        return list(map(Candidate, scores, verified.engine_scores.tolist(), hits))
-
-    def over_budget(self, needed: int) -> BudgetError:
-        return BudgetError(
-            f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
-            f"budget is {self.budget:,}. Raise budget= (--budget). {dsl.WINDOW_ADVICE}"
-        )
 
 
 def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -109,7 +22,7 @@ def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
     picker = fetcher.picker
-    if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP:
+    if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP and not fetcher.shared:
         for spare in (0,) if picker.same_order else SPARES[: 1 + picker.tight]:
             pool = _Pool(fetcher, wanted)
             if (yield from pool.in_one_trip(picker.scales, wanted + spare)):
@@ -120,6 +33,7 @@ def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
         pool = _Pool(fetcher, wanted)
         yield from pool.drain(picker.shortlisted, give_up_below=shortlist.ceiling)
         if pool.cut > shortlist.ceiling:
+            fetcher.unseen = max(fetcher.unseen, shortlist.ceiling)
             return pool.best
     pool = _Pool(fetcher, wanted)
     yield from pool.drain(picker.query)
@@ -132,7 +46,8 @@ class _Pool:
     def __init__(self, fetcher: Fetcher, wanted: int) -> None:
         self.fetcher, self.picker, self.wanted = fetcher, fetcher.picker, wanted
         self.best: list[Candidate] = []
-        self.scores: dict[tuple[str, str], float] = {}  # of all that were explained
+        self.scores: dict[Key, float] = {}  # of all that were explained
+        fetcher.scores, fetcher.unseen = self.scores, math.inf
         self.lacks_unmatched = bool(fetcher.policy.unmatched)
 
     @property
@@ -153,30 +68,33 @@ class _Pool:
 
     def drain(self, query: Json, give_up_below: float | None = None) -> Plan[None]:
         """Takes the query's hits, best first, until none that is left can enter."""
-        whole = give_up_below is None
-        size = self.wanted + (_FEW_IDS if self.picker.tight and self.picker.scripted else SPARE_IDS)
+        fetcher, picker, usual = self.fetcher, self.picker, self.wanted + SPARE_IDS
+        first_try = picker.tight and (picker.scripted or fetcher.shared)
+        size = self.wanted + _FEW_IDS if first_try else usual
         while True:
-            picks = yield from self.fetcher.picks(query, size)
+            picks = yield from fetcher.picks(query, size)
+            exhausted, earlier_cut = len(picks) < size, self.cut
+            if give_up_below is not None and self._most_for_cut(picks) <= give_up_below:
+                return
             if not picks:
-                yield from self.picker.confirm(self.fetcher.view, Verified.of([]))
-            if give_up_below is not None and (
-                len(picks) < self.wanted
-                or self.picker.ceiling(picks[self.wanted - 1].score) <= give_up_below
-            ):
-                return
-            earlier_cut = self.cut
+                yield from picker.confirm(fetcher.view, Verified.of([]))
             proved = yield from self._explain(picks, self._beats, check_bound=True)
-            yield from self._add_unmatched(exhausted=whole and len(picks) < size)
-            if proved or len(picks) < size or self._beats(picks[-1].score):
+            yield from self._add_unmatched(exhausted=exhausted and give_up_below is None)
+            if proved or exhausted or self._beats(picks[-1].score):
+                left = [pick for pick in picks if pick.key not in self.scores]
+                left += [] if exhausted else picks[-1:]
+                fetcher.unseen = picker.ceiling(left[0].score) if left else -math.inf
                 return
-            if give_up_below is not None and self.picker.ceiling(picks[-1].score) <= give_up_below:
+            if give_up_below is not None and picker.ceiling(picks[-1].score) <= give_up_below:
                 return
-            if size < self.wanted + SPARE_IDS:
-                size = self.wanted + SPARE_IDS
-                continue
-            if self._tied_with(picks[-1]):
+            if size >= usual and self._tied_with(picks[-1]):
                 return (yield from self._break_tie())
-            size = yield from self._wider(size, stalled=self.cut == earlier_cut)
+            stalled = self.cut == earlier_cut
+            size = usual if size < usual else (yield from self._wider(size, stalled=stalled))
+
+    def _most_for_cut(self, picks: list[Pick]) -> float:
+        enough = len(picks) >= self.wanted
+        return self.picker.ceiling(picks[self.wanted - 1].score) if enough else -math.inf
 
     def _explain(
         self, picks: list[Pick], beats: Callable[[float], bool], *, check_bound: bool = False

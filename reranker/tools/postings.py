@@ -11,7 +11,7 @@ from reranker.cluster.plan import Json, Plan
 from reranker.scoring.bm25 import stored_length, term_score
 from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
-from reranker.scoring.rescoring import best_first, denoised, key_of
+from reranker.scoring.rescoring import Key, best_first, denoised, key_of
 from reranker.search import texts
 from reranker.search.view import View
 
@@ -21,7 +21,7 @@ class Postings:
     """Documents are numbered as they are read, and terms as in `tokens`."""
 
     tokens: dict[str, int]
-    keys: list[tuple[str, str]] = field(default_factory=list)
+    keys: list[Key] = field(default_factory=list)
     _lengths: "array[int]" = field(default_factory=lambda: array("i"))
     _rows: "array[int]" = field(default_factory=lambda: array("i"))  # term, document, frequency
 

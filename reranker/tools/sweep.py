@@ -13,8 +13,7 @@ from msgspec import Struct
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.comparison.evaluation import MEASURES, Judgements
-from reranker.comparison.evaluation import checked_grades
+from reranker.comparison.evaluation import MEASURES, Judgements, checked_grades
 from reranker.comparison.findings import Difference
 from reranker.comparison.significance import paired_difference
 from reranker.comparison.wording import count
@@ -23,6 +22,7 @@ from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
 from reranker.scoring.labels import Label
 from reranker.scoring.policy import LUCENE, Policy
+from reranker.scoring.rescoring import Key
 from reranker.scoring.supplement import Supplement
 from reranker.search import statistics, texts, weights
 from reranker.search.statistics import Similarity, Text
@@ -262,7 +262,7 @@ class _Runner:
 class _Judge:
     """Measures each distinct list of grades once: most settings repeat one another's."""
 
-    def __init__(self, qrels: Judgements, keys: list[tuple[str, str]], measure: str) -> None:
+    def __init__(self, qrels: Judgements, keys: list[Key], measure: str) -> None:
         self.qrels, self.measure = list(qrels.values()), measure
         self.ids = [id_ for _, id_ in keys]
         self.numbers: dict[str, list[int]] = {}

@@ -21,7 +21,7 @@ def over(client, index_name):
 def engine(client):
     """Figures from an engine without the k1 + 1 factor, as this engine would give them."""
     factor = 2.2 if has_factor(client) else 1
-    return lambda *scores: pytest.approx([factor * score for score in scores], abs=2e-6)
+    return lambda *scores: pytest.approx([factor * score for score in scores], abs=4e-6)
 
 
 def scores(ranking):

@@ -1,0 +1,110 @@
+"""Packs several requests into few round trips. Equal ones are sent once."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import msgspec
+
+from reranker.cluster.plan import Alone, Json, Plan, Request
+from reranker.cluster.replies import BUSY, complete
+from reranker.errors import EngineError
+
+# One round trip carries no more than this, to bound its memory here and in the cluster.
+MOST_SEARCHES = 100
+MOST_HITS = 1_000
+
+
+def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
+    """Each step's reply or error."""
+    sender = _Sender()
+    keys: list[Hashable] = []
+    singles: dict[Hashable, Request | Alone] = {}
+    searches: dict[bytes, Request] = {}
+    vectors: dict[Hashable, dict[Hashable, list[Json]]] = {}
+    for number, step in enumerate(steps):
+        key: Hashable = number
+        match step:
+            case Request(endpoint="_search") if "scroll" not in step.params:
+                key = lines = _lines(step)
+                searches[lines] = step
+            case Request(endpoint="_mtermvectors", body={"docs": documents}):
+                vectors.setdefault(tuple(step.params.items()), {})[key] = documents
+            case Request(method="GET"):
+                singles[key := repr(step)] = step
+            case _:
+                singles[key] = step
+        keys.append(key)
+    outcomes: dict[Hashable, Any] = {}
+    for key, step in singles.items():
+        outcomes[key] = yield from sender.outcome(step)
+    for params, asked in vectors.items():
+        outcomes |= yield from sender.term_vectors(params, asked)
+    for batch in _batches(searches):
+        outcomes |= zip(batch, (yield from sender.searches(batch)), strict=True)
+    return [outcomes[key] for key in keys]
+
+
+def _lines(search: Request) -> bytes:
+    header: Json = {"index": search.index} if search.index else {}
+    return msgspec.json.Encoder().encode_lines([header | dict(search.params), search.body])
+
+
+def _batches(searches: dict[bytes, Request]) -> Iterator[dict[bytes, Request]]:
+    batch: dict[bytes, Request] = {}
+    hits = 0
+    for lines, search in searches.items():
+        size = search.body.get("size", 10) if isinstance(search.body, dict) else 0
+        if batch and (len(batch) == MOST_SEARCHES or hits + size > MOST_HITS):
+            yield batch
+            batch, hits = {}, 0
+        batch[lines] = search
+        hits += size
+    if batch:
+        yield batch
+
+
+class _Sender:
+    def __init__(self) -> None:
+        self.overload: EngineError | None = None
+
+    def outcome(self, step: Request | Alone) -> Plan[Any]:
+        """Once one request has used up its retries, the rest do not each wait in turn."""
+        if self.overload:
+            return self.overload
+        try:
+            return (yield step)
+        except Exception as error:
+            if isinstance(error, EngineError) and error.status in BUSY:
+                self.overload = error
+            return error
+
+    def searches(self, requests: dict[bytes, Request]) -> Plan[list[Any]]:
+        items: list[Json | None] = [None] * len(requests)
+        if len(requests) > 1:
+            reply = yield from self.outcome(Request("POST", "_msearch", body=b"".join(requests)))
+            if not isinstance(reply, Exception):
+                items = reply["responses"]
+            elif getattr(reply, "status", None) != 400:  # else one is malformed: find it below
+                return [reply] * len(requests)
+        outcomes = []
+        for request, item in zip(requests.values(), items, strict=True):
+            if item is None or item.get("status") in BUSY:
+                outcomes.append((yield from self.outcome(request)))
+                continue
+            try:
+                outcomes.append(complete(item, request.index))
+            except EngineError as error:
+                outcomes.append(error)
+        return outcomes
+
+    def term_vectors(
+        self, params: Any, asked: dict[Hashable, list[Json]]
+    ) -> Plan[dict[Hashable, Any]]:
+        texts = {key: [*map(msgspec.json.encode, documents)] for key, documents in asked.items()}
+        distinct = {t: d for key in asked for t, d in zip(texts[key], asked[key], strict=True)}
+        body = {"docs": list(distinct.values())}
+        reply = yield from self.outcome(Request("POST", "_mtermvectors", "", body, dict(params)))
+        if isinstance(reply, Exception):
+            return dict.fromkeys(asked, reply)
+        found = dict(zip(distinct, reply["docs"], strict=True))
+        return {key: {"docs": [found[text] for text in texts[key]]} for key in asked}

@@ -1,0 +1,105 @@
+"""Picks documents cheaply, and has the engine explain the ones that may matter."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import BudgetError
+from reranker.scoring.policy import Policy
+from reranker.scoring.rescoring import Key, Verified, key_of
+from reranker.search import dsl, supplements
+from reranker.search.documents import SharedExplanations, fetched
+from reranker.search.picker import Picker
+from reranker.search.view import Moved, NeedsSnapshot, View
+
+MOST_EXPLAINED_AT_ONCE = 500
+MOST_SHARED = 200
+
+
+class Candidate(NamedTuple):
+    score: float
+    engine_score: float
+    hit: Json
+    matched: bool = True
+
+
+class Pick(NamedTuple):
+    key: Key
+    score: float  # under the query that picked it
+
+
+@dataclass
+class Fetcher:
+    view: View
+    policy: Policy
+    picker: Picker
+    budget: int
+    index_wide: bool = True
+    details: Json = field(default_factory=dict)  # such as _source, for explained hits
+    shared: SharedExplanations | None = None
+    reply: Json = field(default_factory=dict)  # the latest, for its envelope
+    scores: dict[Key, float] = field(default_factory=dict)  # of the documents that `top` explained
+    unseen: float = math.inf  # the most that any other can score
+
+    def search(self, body: Json) -> Plan[list[Json]]:
+        body = {"_source": False, "track_total_hits": False} | body
+        self.reply = yield from self.view.search(body, index_wide=self.index_wide)
+        hits: list[Json] = self.reply["hits"]["hits"]
+        return hits
+
+    def count(self, query: Json) -> Plan[int]:
+        return self.view.count(query, index_wide=self.index_wide)
+
+    def picks(self, query: Json, size: int) -> Plan[list[Pick]]:
+        page = self.view.layout.most_hits
+        if size <= page:
+            hits = yield from self.search({"query": query, "size": size})
+            return [Pick(key_of(hit), hit["_score"]) for hit in hits]
+        if not self.view.pit:
+            raise NeedsSnapshot
+        found: dict[Key, float] = {}
+        body: Json = {"query": query, "size": page, "sort": ["_score", "_doc"]}
+        while len(found) < size:
+            hits = yield from self.search(body)
+            before = len(found)
+            found |= {key_of(hit): hit["_score"] for hit in hits}
+            if len(hits) < page or len(found) == before:
+                break
+            # Shards number their documents alike, so the last number is asked for again.
+            score, number, *tiebreak = hits[-1]["sort"]
+            body["search_after"] = [score, number if tiebreak else number - 1, *tiebreak]
+        return [Pick(*pair) for pair in found.items()][:size]
+
+    def explained(self, keys: Sequence[Key]) -> Plan[list[Candidate]]:
+        """The documents under the user's own query, in the order given."""
+        candidates: list[Candidate] = []
+        for start in range(0, len(keys), MOST_EXPLAINED_AT_ONCE):
+            some = keys[start : start + MOST_EXPLAINED_AT_ONCE]
+            if self.shared and len(keys) <= MOST_SHARED:
+                hits = yield from self.shared.of(some)
+            else:
+                options = self.details | {"explain": True}
+                query, index_wide = self.picker.original, self.index_wide
+                hits = yield from fetched(self.view, some, query, options, index_wide=index_wide)
+            if len(hits) < len(some):
+                raise Moved
+            verified = self.view.verified([hits[key] for key in some], index_wide=self.index_wide)
+            candidates += yield from self.rescored(verified)
+        return candidates
+
+    def rescored(self, verified: Verified) -> Plan[list[Candidate]]:
+        supplement = self.picker.supplement
+        yield from self.picker.confirm(self.view, verified)
+        yield from supplements.for_hits(self.view, self.policy, verified, supplement)
+        scores = verified.scores(self.policy, supplement).tolist()
+        # Not in place: in a batch, equal searches share one reply.
+        hits = [hit | {"_explanation": None} for hit in verified.hits]
+        return list(map(Candidate, scores, verified.engine_scores.tolist(), hits))
+
+    def over_budget(self, needed: int) -> BudgetError:
+        return BudgetError(
+            f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
+            f"budget is {self.budget:,}. Raise budget= (--budget). {dsl.WINDOW_ADVICE}"
+        )
