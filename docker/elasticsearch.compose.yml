@@ -6,7 +6,7 @@ name: reranker-elasticsearch
 
 services:
   elasticsearch:
-    image: ${IMAGE:-docker.elastic.co/elasticsearch/elasticsearch:9.1.5}
+    image: ${IMAGE:-elasticsearch:9.1.5}
     environment:
       discovery.type: single-node
       cluster.routing.allocation.disk.threshold_enabled: "false"

@@ -52,6 +52,7 @@ class Reranker:
     ) -> None:
         self._transport = Transport(client)
         self._operations = Operations(index, field, budget, exact_tokens)
+        self.index = index
 
     rerank = _blocking(Operations.rerank)
     search = _blocking(Operations.search)
@@ -77,6 +78,7 @@ class AsyncReranker:
     ) -> None:
         self._transport = AsyncTransport(client)
         self._operations = Operations(index, field, budget, exact_tokens)
+        self.index = index
 
     rerank = _awaitable(Operations.rerank)
     search = _awaitable(Operations.search)

@@ -56,7 +56,7 @@ def compare(
     config: options.Config = None,
     output: Format = ReportOutput.TERMINAL,
 ) -> None:
-    """Show the engine's order beside each policy's: what moved, and why."""
+    """Show what moves between the engine and each policy, and why."""
     from reranker.inputs.queries import read_queries
 
     given = read_queries(queries) if queries else {}
@@ -105,7 +105,7 @@ def demo(
     config: options.Config = None,
     output: Format = ReportOutput.TERMINAL,
 ) -> None:
-    """Start an engine, index a made-up corpus, and compare the policies."""
+    """Start an engine and compare policies on a made-up corpus."""
     from reranker.inputs.demo import CORPUS, QUERIES
 
     first = next(iter(QUERIES.values()))

@@ -26,7 +26,7 @@ def search(
     config: options.Config = None,
     output: options.Format = Output.TERMINAL,
 ) -> None:
-    """Print the true top of the index under a policy (default: clipped)."""
+    """Print the true top of the index under a policy. The default is clipped."""
     settings = experiment(
         config,
         url=url,

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from reranker.errors import InputError
 
-DEFAULT_IMAGE = "docker.elastic.co/elasticsearch/elasticsearch:9.1.5"
+DEFAULT_IMAGE = "elasticsearch:9.1.5"
 DEFAULT_VERSION = "2.19"  # it scores as Elasticsearch does, so both routes give the same numbers
 PACKAGES = {
     "2.19": ["opensearch=2.19.1", "openjdk=21"],

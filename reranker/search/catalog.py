@@ -46,6 +46,10 @@ class Catalog:
         if known and not fresh and time.monotonic() - known.read_at < LAYOUT_SECONDS:
             return known
         reply = yield Request("GET", "", self.name)
+        for index, body in reply.items():
+            if "number_of_shards" not in (settings := body["settings"]["index"]):  # serverless
+                counted = yield Request("GET", "_count", index)
+                settings["number_of_shards"] = counted["_shards"]["total"]
         known = self._knowledge
         if known is None or reply != known.reply:
             known = self._knowledge = Knowledge(reply, Layout(self.name, reply), 0.0)

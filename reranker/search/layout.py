@@ -126,7 +126,7 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
     return Index(
         name,
         settings.get("uuid", ""),
-        int(settings.get("number_of_shards", 1)),
+        int(settings["number_of_shards"]),
         int(settings.get("max_result_window", 10_000)),
         fields,
         next(filter(None, map(body.get("aliases", {}).get, reached_as.split(","))), {}),

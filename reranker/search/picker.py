@@ -159,7 +159,9 @@ def _built(view: View, policy: Policy, query: Json) -> Plan[tuple[Picker, bool]]
         isinstance(c, Wrapped) and c.rest.get("boost_mode", "multiply") != "multiply"
         for c in clauses
     )
-    picker.scales = rewriter.scales if rewriter.only_scaled else None
+    # Term vectors pass over a misspelt analyzer, so the engine must see the user's own query.
+    if rewriter.only_scaled and "'analyzer'" not in repr(query):
+        picker.scales = rewriter.scales
     if all(_only_terms(clause, weights, view) for clause in clauses):
         picker.shortlist = _shortlist(weights)
         picker.same_order = rewriter.only_scaled and len(set(rewriter.scales.values())) == 1

@@ -92,6 +92,11 @@ def rerank(
 ) -> Plan[Ranking]:
     reply, hits = opened(response)
     explained = all("_explanation" in hit for hit in hits)
+    if explained and policy.only_reweights and policy.k1_plus_one is None and not policy.stop:
+        verified = Verified.of(hits)
+        terms = verified.forest.terms
+        if not (policy.uses_mean and (2 * terms.n > terms.N).any()):
+            return ranked(reply, verified, policy, Supplement())
     for fresh in (False, True):
         view = View(
             catalog, (yield from catalog.knowledge(fresh=fresh)), None, catalog.preference, fresh

@@ -120,8 +120,8 @@ def _audit(view: View, field: str, policies: list[Policy], topic: str | None) ->
     ]
     saturated = [term for term in common if 2 * term.n >= total]
     split = [t for t in common if {-1, 1} <= {np.sign(s.N - 2 * s.n) for s in t.shards}]
-    subjects = [term for term in saturated if not term.function_word]
-    chosen = [t.text for t in sorted(subjects, key=lambda t: not t.text.isalpha())][:TOPICS]
+    subjects = [term.text for term in saturated if not term.function_word]
+    chosen = ([text for text in subjects if not text.isdigit()] or subjects)[:TOPICS]
     if topic is not None:
         chosen = yield from _tokens(view, field, topic)
     topics = yield from together([_topic(view, field, term) for term in chosen])
@@ -167,11 +167,12 @@ def _topic(view: View, field: str, term: str) -> Plan[Topic]:
 
 def _advice(saturated: list[CommonTerm], split: list[CommonTerm], mean: MeanIdf) -> list[str]:
     advice = []
-    if stop := [quote(term.text) for term in saturated if term.function_word]:
+    if stop := [term.text for term in saturated if term.function_word]:
         advice.append(
-            f"Try stop words for {listing(stop, 6)}. They say nothing of a document, yet `epsilon` "
-            f"would weigh each at {significant(0.25 * mean.value, 3)} and `raw` would count them "
-            'against it. A policy such as `lucene(stop="...")` shows the effect with no reindexing.'
+            f"Try stop words for {listing([*map(quote, stop)], 6)}. Such a word says nothing of a "
+            f"document, yet `epsilon` gives it an IDF of {significant(0.25 * mean.value, 3)} and "
+            f"`raw` a negative one. The policy `{Policy('lucene', stop=tuple(stop))}` shows the "
+            "effect with no reindexing."
         )
     if topics := [term for term in saturated if not term.function_word]:
         named = listing([f"{quote(term.text)} ({percent(term.share)})" for term in topics])

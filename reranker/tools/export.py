@@ -106,7 +106,8 @@ def similarity(view: View, field: str | None, policy: Policy) -> Plan[Export]:
     settings["similarity"] = settings.get("similarity", {}) | {
         SIMILARITY: _scripted(policy, engine, mean)
     }
-    target = f"{index}-{policy.formula.name}"
+    stem = view.catalog.name if view.catalog.name in described["aliases"] else index
+    target = f"{stem}-{policy.formula.name}"
     create = {"settings": settings, "mappings": _with_similarity(described["mappings"], view, name)}
     reindex = {"source": {"index": index}, "dest": {"index": target, "op_type": "create"}}
     steps = [

@@ -30,7 +30,7 @@ from tests.support.corpora import (
     make_forest,
     make_index,
 )
-from tests.support.proxy import proxy
+from tests.support.proxy import Reply, proxy
 
 QUERY = {"match": {"text": "oak box rare3"}}
 OPAQUE = {"query_string": {"query": "oak rare3", "default_field": "text"}}
@@ -125,13 +125,14 @@ def test_what_the_old_score_chooses_is_refused_unless_a_window_is_asked_for(
         ({"match": {"txt": "oak"}}, {}, InputError, "no field 'txt'.*Did you mean 'text'"),
         ({"match": "oak"}, {}, InputError, "one key"),
         ({"mach": {"text": "oak"}}, {}, EngineError, r"unknown query \[mach\]"),
+        ({"match": {"text": {"query": "oak", "analyzer": "nope"}}}, {}, EngineError, "nope"),
         (7, {}, InputError, "text or a DSL clause"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_bad_search_gets_one_line(any_client, forests, query, options, error, message):
     with pytest.raises(error, match=message) as raised:
-        Reranker(any_client, forests.one).search(query, "raw", **options)
+        Reranker(any_client, forests.one).search(query, "clipped", **options)
     assert "\n" not in str(raised.value)
 
 
@@ -313,3 +314,33 @@ def test_under_steady_writes_a_result_is_that_of_one_moment(engine_url, client, 
     assert len(same) == 1
     assert_same(ranking, same[0])
     assert open_contexts(client, index_name) == 0
+
+
+def test_an_engine_that_hides_its_shard_count(engine_url, forests):
+    """As Elastic's serverless does."""
+
+    def hide(call, forward):
+        reply = forward(call)
+        return Reply(reply.status, reply.body.replace(b"number_of_shards", b"hidden"))
+
+    with proxy(engine_url, hide) as front, connect(front.url) as client:
+        ranking = Reranker(client, forests.five).search(QUERY, "epsilon")
+    assert_same(ranking, forests.truth.ranking(QUERY, Rule("epsilon")))
+
+
+def test_rerank_asks_the_engine_nothing_that_it_does_not_need(engine_url, client, forests):
+    response = client.search(index=forests.one, body={"query": QUERY, "explain": True})
+    with proxy(engine_url) as front, connect(front.url) as watched:
+        assert len(Reranker(watched, forests.one).rerank(response, "raw")) == 10
+    assert front.calls == []
+
+
+def test_a_point_in_time_is_closed_after_an_error(engine_url, client, large):
+    def fail_within_it(call, forward):
+        return Reply.of({"error": "broken"}, 500) if b'"pit":' in call.body else forward(call)
+
+    with proxy(engine_url, fail_within_it) as front, connect(front.url) as watched:
+        queries = [OPAQUE, {"query_string": {"query": "oak absent"}}]
+        with pytest.raises(EngineError, match="broken"):
+            Reranker(watched, large[0]).search_many(queries, "raw")
+    assert open_contexts(client, large[0]) == 0
