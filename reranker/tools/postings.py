@@ -1,145 +1,164 @@
-"""The frequencies of a set of queries' terms, read once, to be scored under many settings."""
+"""How often each of a set of terms occurs in each document, read once."""
 
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reranker.cluster.plan import Json, Plan
-from reranker.scoring.bm25 import stored_length, term_score
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan, Request
+from reranker.scoring import idf
+from reranker.scoring.bm25 import stored_length
 from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
-from reranker.scoring.rescoring import Key, best_first, denoised, key_of
 from reranker.search import texts
-from reranker.search.view import View
+from reranker.search.statistics import VERBATIM, Similarity
+from reranker.search.vectors import Ask, Shard, shards_with, term_vectors
+from reranker.search.view import EVERYTHING, Moved, View
+from reranker.search.weights import Norm
+
+_POSTINGS_PER_TRIP = 500_000
+_IDS_PER_TRIP = 5_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Postings:
-    """Documents are numbered as they are read, and terms as in `tokens`."""
+    """Documents are numbered in the index's order."""
 
-    tokens: dict[str, int]
-    keys: list[Key] = field(default_factory=list)
-    _lengths: "array[int]" = field(default_factory=lambda: array("i"))
-    _rows: "array[int]" = field(default_factory=lambda: array("i"))  # term, document, frequency
+    documents: list[Ints]  # by term
+    freq: list[Floats]
+    lengths: Floats  # exact, by document
+    numbers: dict[str, int]  # of the judged ids
 
-    def read(self, view: View, name: str, hits: list[Json]) -> Plan[None]:
-        tokens = self.tokens
-        for hit, terms in zip(hits, (yield from texts.tokenized(view, hits, name)), strict=True):
-            document = len(self.keys)
-            self.keys.append(key_of(hit))
-            self._lengths.append(sum([term["term_freq"] for term in terms.values()]))
-            for token in terms.keys() & tokens.keys():
-                self._rows.extend((tokens[token], document, terms[token]["term_freq"]))
-
-    def table(self) -> "Table":
-        term, document, freq = np.array(self._rows, dtype=np.int32).reshape(-1, 3).T
-        order = np.argsort(term, kind="stable")
-        starts = np.searchsorted(term[order], np.arange(len(self.tokens) + 1))
-        lengths = {
-            "exact": np.array(self._lengths, dtype=float),
-            "stored": np.array([*map(stored_length, self._lengths)], dtype=float),
-        }
-        return Table(document[order], freq[order].astype(float), starts, lengths)
+    def lengths_as(self, kind: str) -> Floats:
+        return self.lengths if kind == "exact" else _stored(self.lengths)
 
 
 @dataclass(frozen=True)
-class Shape:
-    """The part of a setting that a document's length and a term's frequency go through."""
+class Reader:
+    view: View
+    field: str
+    tokens: Sequence[str]
+    judged: Collection[str]
+    progress: Callable[[int], None]
 
-    k1: float
-    b: float
-    lengths: str
-    average: float
-    saturates: bool = True
+    def from_text(self, queries: Sequence[Json]) -> Plan[Postings]:
+        """Has the engine tokenize each document that the queries match. It works on any index."""
+        view, numbers = self.view, {}
+        rows = {token: array("i") for token in self.tokens}  # document and frequency, in turn
+        lengths = array("i")
 
+        def read(hits: list[Json]) -> Plan[None]:
+            vectors = yield from texts.tokenized(view, hits, self.field)
+            for hit, terms in zip(hits, vectors, strict=True):
+                if hit["_id"] in self.judged:
+                    numbers[hit["_id"]] = len(lengths)
+                for token in terms.keys() & rows.keys():
+                    rows[token].extend((len(lengths), terms[token]["term_freq"]))
+                lengths.append(sum([term["term_freq"] for term in terms.values()]))
+            self.progress(len(lengths))
 
-@dataclass(frozen=True)
-class Table:
-    documents: NDArray[np.int32]
-    freq: Floats
-    starts: Ints  # of each term's rows
-    lengths: dict[str, Floats]
+        documents, average = view.totals[self.field]
+        # Per-document term vectors are several times larger than the text.
+        page = max(texts.page_size(view, documents, int(documents * average)) // 2, 1)
+        scan = {"size": page, "_source": texts.readable(view, self.field, "its frequencies")}
+        for query in queries:
+            yield from texts.scroll(view.catalog.name, scan | {"query": query}, read)
+        pairs = [np.array(row, dtype=np.intp).reshape(-1, 2).T for row in rows.values()]
+        freq = [pair[1].astype(float) for pair in pairs]
+        return Postings([pair[0] for pair in pairs], freq, np.array(lengths, float), numbers)
 
-    def tops(
-        self,
-        queries: Sequence[tuple[Ints, Floats, Floats]],
-        shapes: Sequence[Shape],
-        engine: Shape,
-        size: int,
-        *,
-        unmatched: bool,
-    ) -> Iterator[tuple[Ints, Floats]]:
-        """For each query, its best documents and their scores under each shape.
+    def from_scores(self, counter: str, similarity: Similarity) -> Plan[Postings]:
+        """Reads each term's scores and solves them for the frequency, given the token counts.
 
-        A query is its terms, their weights, and the engine's. The least and most that a term can
-        give under any shape rule out most documents once, for all the shapes together.
+        It reads the terms' postings and no text, which is 5 to 30 times faster.
         """
-        least, most = self._extremes(shapes)
-        count = len(self.lengths["exact"])
-        for terms, weights, engine_weights in queries:
-            spans = [slice(self.starts[term], self.starts[term + 1]) for term in terms]
-            low, high = np.zeros(count), np.zeros(count)
-            matches = np.full(count, unmatched)
-            for span, weight in zip(spans, weights.tolist(), strict=True):
-                documents = self.documents[span]
-                low[documents] += weight * (least if weight > 0 else most)[span]
-                high[documents] += weight * (most if weight > 0 else least)[span]
-                matches[documents] = True
-            rivals = np.flatnonzero(matches)
-            if len(rivals) > size:
-                cut = np.partition(low[rivals], -size)[-size]
-                rivals = rivals[high[rivals] >= cut - 1e-9 * abs(cut)]
-            yield self._ranked(spans, rivals, (weights, engine_weights), shapes, engine, size)
+        parts: list[Postings] = []
+        for shard in (yield from shards_with(self.view, self.field)):
+            parts.append((yield from self._shard(shard, counter, similarity)))
+            self.progress(sum(len(part.lengths) for part in parts))
+        starts = np.cumsum([0, *(len(part.lengths) for part in parts)]).tolist()
+        placed = list(zip(parts, starts, strict=False))
+        terms = range(len(self.tokens))
+        return Postings(
+            [np.concatenate([part.documents[t] + start for part, start in placed]) for t in terms],
+            [np.concatenate([part.freq[t] for part in parts]) for t in terms],
+            np.concatenate([part.lengths for part in parts]),
+            {id_: start + at for part, start in placed for id_, at in part.numbers.items()},
+        )
 
-    def _ranked(
-        self,
-        spans: list[slice],
-        rivals: Ints,
-        weights: tuple[Floats, Floats],
-        shapes: Sequence[Shape],
-        engine: Shape,
-        size: int,
-    ) -> tuple[Ints, Floats]:
-        column = np.full(len(self.lengths["exact"]), len(rivals))
-        column[rivals] = np.arange(len(rivals))
-        table = np.zeros((len(spans), len(rivals) + 1))  # the last column takes all the others
-        for row, span in zip(table, spans, strict=True):
-            row[column[self.documents[span]]] = self.freq[span]
-        place, term = np.nonzero(table[:, :-1].T)
-        freq, documents = table[term, place], rivals[place]
+    def _shard(self, shard: Shard, counter: str, similarity: Similarity) -> Plan[Postings]:
+        ask = Ask(shard, self.view.layout.fields[self.field], self.tokens, VERBATIM)
+        (vector,) = yield from term_vectors(self.view, [ask], counts=True)
+        n = np.array([vector["terms"].get(t, {}).get("doc_freq", 0) for t in self.tokens], float)
+        totals = vector.get("field_statistics", {})
+        N = max(totals.get("doc_count", 0), 1)
+        sequence, counts = yield from self._pairs(shard, EVERYTHING, _LENGTH, counter)
+        order = np.argsort(sequence)
+        sequence, lengths = sequence[order], counts[order].astype(float)
 
-        def scores(weights: Floats, shapes: Sequence[Shape]) -> Floats:
-            parts = self._shares(freq, documents, shapes) * weights[term]
-            return denoised(
-                np.array([np.bincount(place, row, len(rivals)) for row in parts], float)
+        def numbered(found: Ints) -> Ints:
+            places = np.searchsorted(sequence, found)
+            if len(found) and (places.max() == len(sequence) or (sequence[places] != found).any()):
+                raise Moved
+            return places
+
+        norm = Norm.of(similarity.k1, similarity.b, max(totals.get("sum_ttf", 0), 1) / N)
+        norms = norm.base + norm.slope * _stored(lengths)
+        tops = similarity.factor * idf.lucene(n, np.asarray(N, dtype=float))
+        documents, freq = [], []
+        trips = np.flatnonzero(np.diff(np.cumsum(n) // _POSTINGS_PER_TRIP)) + 1
+        for terms in np.split(np.arange(len(n)), trips):
+            queries = ({"term": {self.field: self.tokens[term]}} for term in terms)
+            replies = yield from together([self._pairs(shard, q, _SCORE) for q in queries])
+            for top, (found, bits) in zip(tops[terms], replies, strict=True):
+                share = bits.astype(np.int32).view(np.float32) / top
+                documents.append(numbered(found))
+                freq.append(np.rint(norms[documents[-1]] * share / (1 - share)))
+        judged = yield from self._judged_on(shard)
+        numbers = numbered(np.array(list(judged.values()), dtype=np.intp)).tolist()
+        return Postings(documents, freq, lengths, dict(zip(judged, numbers, strict=True)))
+
+    def _pairs(
+        self, shard: Shard, query: Json, value: str, field: str = ""
+    ) -> Plan[tuple[Ints, Ints]]:
+        """Each match's sequence number and a value, as text: a tenth of the size of hits."""
+        scripts = {
+            "init_script": "state.text = new StringBuilder()",
+            "map_script": f"{value} {_APPEND}",
+            "combine_script": "state.text.toString()",
+            "reduce_script": "states",
+            "params": {"field": field},
+        }
+        body = {"query": query, "size": 0, "aggs": {"pairs": {"scripted_metric": scripts}}}
+        reply = yield from self._search(shard, body)
+        text = "".join(filter(None, reply["aggregations"]["pairs"]["value"]))
+        numbers = np.fromstring(text, dtype=np.intp, sep=" ")
+        return numbers[::2], numbers[1::2]
+
+    def _judged_on(self, shard: Shard) -> Plan[dict[str, int]]:
+        ids, step = sorted(self.judged), min(_IDS_PER_TRIP, self.view.layout.most_hits)
+        found: dict[str, int] = {}
+        for start in range(0, len(ids), step):
+            body = {"query": {"ids": {"values": ids[start : start + step]}}, "size": step}
+            reply = yield from self._search(
+                shard, body | {"_source": False, "seq_no_primary_term": True}
             )
+            found |= {hit["_id"]: hit["_seq_no"] for hit in reply["hits"]["hits"]}
+        return found
 
-        # In the engine's order first, so that a stable sort breaks ties as `search` does.
-        theirs = scores(weights[1], [engine])[0]
-        order = best_first(theirs, theirs)
-        ours = scores(weights[0], shapes)[:, order]
-        best = np.argsort(-ours, axis=1, kind="stable")[:, :size]
-        return rivals[order][best], np.take_along_axis(ours, best, axis=1)
+    def _search(self, shard: Shard, body: Json) -> Plan[Json]:
+        params = self.view.copies | {"routing": shard.routing, "request_cache": "false"}
+        reply: Json = yield Request("POST", "_search", shard.index, body, params)
+        return reply
 
-    def _extremes(self, shapes: Sequence[Shape]) -> tuple[Floats, Floats]:
-        least, most = np.full(len(self.freq), np.inf), np.zeros(len(self.freq))
-        for shape in shapes:
-            shares = self._shares(self.freq, self.documents, [shape])[0]
-            np.minimum(least, shares, out=least)
-            np.maximum(most, shares, out=most)
-        return least, most
 
-    def _shares(
-        self, freq: Floats, documents: NDArray[np.integer], shapes: Sequence[Shape]
-    ) -> Floats:
-        """A row for each shape. With the k1 + 1 factor, which keeps the shapes close together."""
-        first = shapes[0]  # the others differ in k1 and b alone
-        if not first.saturates:
-            return freq[None, :]
-        k1, b = np.array([(shape.k1, shape.b) for shape in shapes]).T[:, :, None]
-        lengths = self.lengths[first.lengths][documents]
-        shares: Floats = term_score(k1 + 1, freq, lengths, first.average, k1, b)
-        return shares
+_APPEND = "state.text.append(doc['_seq_no'].value).append(' ').append(value).append(' ');"
+_LENGTH = "long value = 0; for (def part : doc[params.field]) { value += part; }"
+_SCORE = "int value = Float.floatToIntBits((float) _score);"
+
+
+def _stored(lengths: Floats) -> Floats:
+    distinct, places = np.unique(lengths, return_inverse=True)
+    return np.array([stored_length(int(length)) for length in distinct], dtype=float)[places]

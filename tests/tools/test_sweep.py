@@ -2,10 +2,12 @@ import ir_measures
 import pytest
 
 from reranker import InputError, LimitError, Reranker
+from reranker.cluster.connect import connect
 from reranker.inputs.judgements import read_judgements
 from reranker.inputs.queries import read_queries
-from tests.support.brute_force import Rule
+from tests.support.brute_force import Rule, stored
 from tests.support.corpora import Queries
+from tests.support.proxy import Reply, proxy
 
 
 def measured(measure, rankings, judgements, ids):
@@ -18,14 +20,13 @@ def measured(measure, rankings, judgements, ids):
 def made(forests):
     generate = Queries("sweep")
     queries = {str(at): generate.words(2) + " yew" for at in range(12)}
-    ids = sorted(forests.truth.documents)
-    return queries, {
-        id: {d: generate.rng.choice([1, 2]) for d in generate.rng.sample(ids, 120)}
-        for id in queries
-    }
+    # By length, so that documents that tie in everything have one grade, in whatever order.
+    lengths = {id: stored(len(tokens)) for id, tokens in forests.truth.tokens["text"].items()}
+    return queries, {id: {d: (n + int(id)) % 3 for d, n in lengths.items()} for id in queries}
 
 
-def test_every_cell_equals_a_brute_force(client, forests, made):
+@pytest.mark.parametrize("layout", ["one", "foreign"])
+def test_every_cell_equals_a_brute_force(client, forests, made, layout):
     queries, judgements = made
     policies = {
         "raw": {},
@@ -34,7 +35,7 @@ def test_every_cell_equals_a_brute_force(client, forests, made):
         "epsilon(lengths=exact)": {"exact": True},
         'atire(stop="oak")': {"stop": ("oak",)},
     }
-    sweep = Reranker(client, forests.foreign).sweep(
+    sweep = Reranker(client, getattr(forests, layout)).sweep(
         queries, judgements, list(policies), k1=[0, 2], b=[0.1, 1]
     )
     assert len(sweep.cells) == 17
@@ -85,3 +86,17 @@ def test_judgements_that_match_nothing_are_refused(client, forests, made):
         reranker.sweep(queries, {"other": {"d1": 1}})
     with pytest.raises(InputError, match="matches a document"):
         reranker.sweep(queries, {id: {"other": 1} for id in judgements})
+
+
+@pytest.mark.parametrize("layout", ["five", "alias"])
+def test_scores_and_text_give_the_same_frequencies(engine_url, forests, made, layout):
+    def forbid_scripts(call, forward):
+        return Reply.of({"error": "no"}, 400) if b"scripted_metric" in call.body else forward(call)
+
+    index = getattr(forests, layout)
+    with proxy(engine_url, forbid_scripts) as front, connect(front.url) as strict:
+        from_text = Reranker(strict, index).sweep(*made, ["raw", "clipped"])
+    assert any(b"scripted_metric" in call.body for call in front.calls)
+    with proxy(engine_url) as front, connect(front.url) as client:
+        assert Reranker(client, index).sweep(*made, ["raw", "clipped"]) == from_text
+    assert not any("scroll" in call.target for call in front.calls)
