@@ -16,21 +16,20 @@ TOLERANCE = 4e-6  # relative; float32 keeps 6e-8, and an explanation rounds at e
 
 
 def reported_scores(hits: Sequence[Json]) -> Floats:
-    scores = np.array([hit.get("_score") for hit in hits], dtype=float)
-    if np.isnan(scores).any():
+    scores = [hit.get("_score") for hit in hits]
+    if None in scores:
         raise InputError(
             "The hits have no _score, since the search sorts by a field. "
             "Drop the sort, or set track_scores=True."
         )
-    return scores
+    return np.array(scores, dtype=float)
 
 
 def check(forest: Forest, hits: Sequence[Json], scores: Floats) -> None:
     """Recomputes every term, node and hit. The error names the narrowest one that differs."""
     terms, nodes = forest.terms, forest.nodes
-    with np.errstate(invalid="ignore"):
-        term_scores = terms.engine_scores()
-        values = forest.evaluate(term_scores)
+    term_scores = terms.engine_scores()
+    values = forest.evaluate(term_scores)
 
     def fail(place: int, clause: str, ours: float, theirs: float, advice: str = "") -> ParityError:
         while nodes is not None and place >= forest.hits:
@@ -56,4 +55,4 @@ def check(forest: Forest, hits: Sequence[Json], scores: Floats) -> None:
 
 def _differing(ours: NDArray[Any], theirs: Floats) -> list[int]:
     same = np.abs(ours - theirs) <= TOLERANCE * np.abs(theirs)
-    return [] if same.all() else np.flatnonzero(~same).tolist()
+    return [] if np.count_nonzero(same) == len(same) else np.flatnonzero(~same).tolist()

@@ -115,7 +115,7 @@ def boosts_of(terms: Terms, policy: Policy, supplement: Supplement) -> Floats:
 def idfs_of(terms: Terms, policy: Policy, supplement: Supplement) -> Floats:
     n, N = counts_of(terms, policy, supplement)
     mean: Floats | float = nan
-    if policy.uses_mean and (2 * n > N).any():
+    if policy.uses_mean:
         mean = _means(terms, 2 * n > N, supplement)
     idfs = policy.idf(n, N, mean)
     if policy.stop:
@@ -143,14 +143,16 @@ def _means(terms: Terms, needed: np.ndarray, supplement: Supplement) -> Floats |
     means = supplement.means
     if ANY_FIELD in means:
         return means[ANY_FIELD].value
-    for row in np.flatnonzero(needed).tolist():
+    found = np.full(len(terms), nan)
+    for row in needed.nonzero()[0].tolist():
         field, text, _ = terms.labels[row]
         if field not in means:
             raise InputError(
                 f"epsilon needs the mean IDF of the field {field!r}, since {text!r} is in over "
                 "half its documents. Pass mean_idf=, or use Reranker.rerank, which fetches it."
             )
-    return np.array([means[f].value if f in means else nan for f, _, _ in terms.labels])
+        found[row] = means[field].value
+    return found
 
 
 @lru_cache(maxsize=4096)

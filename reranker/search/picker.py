@@ -49,6 +49,7 @@ class Picker:
     shortlist: Shortlist | None = None
     terms: dict[Label, int] = field(default_factory=dict)  # those that it weights, with their n
     assumed: dict[Text, Analysis] = field(default_factory=dict)
+    spares: dict[int, int] = field(default_factory=dict)  # by k: how many more its proof took
     made_at: float = field(default_factory=time.monotonic)
 
     def ceiling(self, score: float) -> float:
@@ -85,9 +86,11 @@ class Picker:
         `View` has compared the fields' totals. A term that is in no hit shows no count, so a
         cached one is read again if it matters: for a common term, or in a field not seen at all.
         """
+        if not self.assumed:
+            return
         terms = verified.forest.terms
         seen: dict[tuple[str, str], set[float]] = {}
-        for label, n in zip(terms.labels, terms.n.tolist(), strict=True):
+        for label, n in set(zip(terms.labels, terms.n.tolist(), strict=True)):
             seen.setdefault(label[:2], set()).add(n)
         fields = {field for field, _ in seen}
         doubted = []
@@ -100,9 +103,9 @@ class Picker:
             common = any(n > COMMON * analysis.documents for n in unseen.values())
             if analysis.read_at < self.made_at and (common or text.field not in fields):
                 doubted.append(text)
-        for text, now in (yield from statistics.analyses(view, doubted, fresh=True)).items():
-            if now.holding != self.assumed[text].holding:
-                raise Moved
+        again = (yield from statistics.analyses(view, doubted, fresh=True)) if doubted else {}
+        if any(now.holding != self.assumed[text].holding for text, now in again.items()):
+            raise Moved
         self.assumed = {}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from reranker.cluster.plan import Json
@@ -107,6 +108,10 @@ class Search:
     def has_choosers(self) -> bool:
         return bool(self.part(_CHOOSERS))
 
+    @cached_property
+    def has_inner_hits(self) -> bool:
+        return "inner_hits" in str([self.query, self.body.get("post_filter")])
+
     def resized(self, size: int) -> "Search":
         return replace(self, body=self.body | {"size": size, "from": 0})
 
@@ -158,7 +163,9 @@ class Search:
             query = {"bool": {"must": query, "filter": self.body["post_filter"]}}
         if self.body.get("indices_boost"):
             query = dsl.with_indices_boost(query, self.body["indices_boost"])
-        return dsl.counted_everywhere(dsl.without_inner_hits(query), view.layout)
+        if self.has_inner_hits:
+            query = dsl.without_inner_hits(query)
+        return dsl.counted_everywhere(query, view.layout)
 
 
 def _strings(value: Any) -> list[str]:

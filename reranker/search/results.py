@@ -26,7 +26,7 @@ def search(view: View, request: Search, policy: Policy) -> Plan[Ranking]:
     view.timeout = request.body.get("timeout")
     # Highlights and inner hits come from the user's own query, so they take a trip of their own.
     inline = request.end <= MOST_IN_ONE_TRIP and request.window is None
-    inline &= "highlight" not in request.body and "inner_hits" not in str(request.query)
+    inline &= "highlight" not in request.body and not request.has_inner_hits
     details = request.details if inline else {}
     fetcher, best = yield from candidates(view, request, policy, details)
     page = best[request.offset :]

@@ -19,7 +19,8 @@ def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) 
     labels = terms.labels
     if policy.counts == "live" or policy.k1_plus_one is not None:
         _refuse_groups(labels, policy)
-    for field in dict.fromkeys(label.field for label in labels):
+    fields = {label.field: None for label in labels}
+    for field in fields:
         if policy.counts == "live" and field not in supplement.censuses:
             supplement.censuses[field] = yield from vocabulary.census(view, field)
         if policy.k1_plus_one is not None and field not in supplement.has_k1_plus_one:
@@ -32,7 +33,7 @@ def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) 
             _refuse_unmeasured(view, field)
         if policy.stop and field not in supplement.stop_tokens:
             supplement.stop_tokens[field] = yield from stop_tokens(view, policy, field)
-    if policy.uses_mean:
+    if policy.uses_mean and not fields.keys() <= supplement.means.keys():
         n, N = counts_of(terms, policy, supplement)
         for label, negative in zip(labels, (2 * n > N).tolist(), strict=True):
             if negative and label.field not in supplement.means:

@@ -23,7 +23,8 @@ def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
 def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
     picker = fetcher.picker
     if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP and not fetcher.shared:
-        for spare in (0,) if picker.same_order else SPARES[: 1 + picker.tight]:
+        first = picker.spares.get(wanted, 0 if picker.same_order else SPARES[0])
+        for spare in [first, SPARES[1]] if picker.tight and first < SPARES[1] else [first]:
             pool = _Pool(fetcher, wanted)
             if (yield from pool.in_one_trip(picker.scales, wanted + spare)):
                 return pool.best
@@ -64,7 +65,11 @@ class _Pool:
         verified = fetcher.view.verified(hits, index_wide=fetcher.index_wide)
         self._add((yield from fetcher.rescored(verified.unscaled(scales) if scales else verified)))
         yield from self._add_unmatched(exhausted=len(hits) < size)
-        return len(hits) < size or self._beats(hits[-1]["_score"])
+        for needed, hit in enumerate(hits[self.wanted - 1 :]):
+            if self._beats(hit["_score"]):
+                self.picker.spares[self.wanted] = needed
+                return True
+        return len(hits) < size
 
     def drain(self, query: Json, give_up_below: float | None = None) -> Plan[None]:
         """Takes the query's hits, best first, until none that is left can enter."""
