@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from reranker.cluster.plan import Plan, T
 from reranker.cluster.transport import AsyncTransport, Transport
@@ -11,6 +11,7 @@ from reranker.search.request import BUDGET
 from reranker.search.vocabulary import EXACT_TOKENS
 
 P = ParamSpec("P")
+Carrier = TypeVar("Carrier", Transport, AsyncTransport)
 
 
 def _blocking(
@@ -33,13 +34,8 @@ def _awaitable(
     return method
 
 
-class Reranker:
-    """Reranks, searches and compares on one index, alias or pattern. Threads may share it.
-
-    `client` is an `elasticsearch` or `opensearch-py` client. `field` is where text queries look.
-    `budget` is the most hits that one proof may read. A field's vocabulary is read whole up to
-    `exact_tokens` tokens, and sampled beyond.
-    """
+class _Base(Generic[Carrier]):
+    _carrier: type[Carrier]
 
     def __init__(
         self,
@@ -50,10 +46,20 @@ class Reranker:
         budget: int = BUDGET,
         exact_tokens: int = EXACT_TOKENS,
     ) -> None:
-        self._transport = Transport(client)
-        self._operations = Operations(index, field, budget, exact_tokens)
-        self.index = index
+        """`client` is an `elasticsearch` or `opensearch-py` client.
 
+        `field` is where text queries look. `budget` is the most hits that one proof may read. A
+        field's vocabulary is read whole up to `exact_tokens` tokens, and sampled beyond.
+        """
+        self.index = index
+        self._transport: Carrier = self._carrier(client)
+        self._operations = Operations(index, field, budget, exact_tokens)
+
+
+class Reranker(_Base[Transport]):
+    """Reranks, searches and compares on one index, alias or pattern. Threads may share it."""
+
+    _carrier = Transport
     rerank = _blocking(Operations.rerank)
     search = _blocking(Operations.search)
     search_many = _blocking(Operations.search_many)
@@ -64,22 +70,10 @@ class Reranker:
     export = _blocking(Operations.export)
 
 
-class AsyncReranker:
+class AsyncReranker(_Base[AsyncTransport]):
     """`Reranker` for `AsyncElasticsearch` and `AsyncOpenSearch`. Every method is awaited."""
 
-    def __init__(
-        self,
-        client: Any,
-        index: str,
-        *,
-        field: str | None = None,
-        budget: int = BUDGET,
-        exact_tokens: int = EXACT_TOKENS,
-    ) -> None:
-        self._transport = AsyncTransport(client)
-        self._operations = Operations(index, field, budget, exact_tokens)
-        self.index = index
-
+    _carrier = AsyncTransport
     rerank = _awaitable(Operations.rerank)
     search = _awaitable(Operations.search)
     search_many = _awaitable(Operations.search_many)

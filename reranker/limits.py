@@ -2,6 +2,7 @@
 
 MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_QUERY_CHARACTERS = 100_000
+MAX_TEXT_CLAUSES = 4_096  # in one query
 MAX_DEPTH = 100  # of a query or an explanation
 MAX_RANK = 10_000  # from + size
 MAX_BLANK_LINES = 1_100_000  # in a row; a spreadsheet can end with 2**20 empty rows

@@ -9,7 +9,7 @@ from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.scoring.policy import Policy, PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
-from reranker.search import results
+from reranker.search import reranking, results
 from reranker.search.catalog import Catalog
 from reranker.search.request import Query, Search
 from reranker.search.view import steadily
@@ -34,6 +34,8 @@ class Operations:
     def __init__(self, index: str, field: str | None, budget: int, exact_tokens: int) -> None:
         if not isinstance(index, str) or not index.strip():
             raise InputError(f"index must be a name, an alias or a pattern, not {index!r}.")
+        if type(exact_tokens) is not int:
+            raise InputError(f"exact_tokens must be a whole number, not {exact_tokens!r}.")
         self.catalog = Catalog(index, exact_tokens)
         self.field, self.budget = field, budget
 
@@ -46,7 +48,7 @@ class Operations:
         came from.
         """
         request = None if query is None else self._request(query, {}, lenient=True)
-        return results.rerank(self.catalog, response, as_policy(policy), request)
+        return reranking.rerank(self.catalog, response, as_policy(policy), request)
 
     def search(
         self,
@@ -204,7 +206,7 @@ class Operations:
         lenient: bool = False,
     ) -> Search:
         if lenient and isinstance(query, Mapping) and "query" in query:
-            query = {key: value for key, value in query.items() if key in results.SCORING_KEYS}
+            query = {key: value for key, value in query.items() if key in reranking.SCORING_KEYS}
         return Search.of(query, options, self.field, window, self.budget)
 
 

@@ -1,6 +1,7 @@
 """The `reranker` command. Each command imports what it needs when it runs, so --help is quick."""
 
 import gc
+import io
 import signal
 import sys
 import warnings
@@ -39,6 +40,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     warnings.filterwarnings("ignore", module="opensearchpy")  # the engine's deprecation headers
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up too
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         app(prog_name="reranker")
     except RerankerError as error:

@@ -115,7 +115,7 @@ def _text(query: Query) -> str:
         return (
             query if isinstance(query, str) else msgspec.json.encode(query, enc_hook=repr).decode()
         )
-    except (RecursionError, TypeError):
+    except (RecursionError, TypeError, ValueError):
         return "(a query that cannot be written as JSON)"
 
 

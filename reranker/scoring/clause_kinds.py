@@ -24,7 +24,7 @@ _OPS = {
 _TIE_BREAKER = re.compile(r"max plus (\S+) times others of:")
 _BOOSTING = re.compile(r"weight\(FunctionScoreQuery\(.*\)\), (result|product) of:", re.DOTALL)
 _NESTED = re.compile(r"Score based on (\d+) child docs in range")
-_SCRIPT = re.compile(r"script score function, computed with script:")
+_SCRIPT = re.compile(r"script score function.*?, computed with script:")
 _INLINE = re.compile(
     r"type=inline, lang='(?:painless|expression|knn)', idOrCode='(.*)', options=", re.S
 )

@@ -39,20 +39,20 @@ def check(forest: Forest, hits: Sequence[Json], scores: Floats) -> None:
             f"comes to {ours:.8g}, but the engine says {theirs:.8g}.{advice}"
         )
 
-    for row in _differing(term_scores, terms.value):
+    for row in differing(term_scores, terms.value):
         if row not in terms.members:
             where = int(terms.parent[row])
             raise fail(where, terms.descriptions[row], term_scores[row], terms.value[row])
     if nodes is not None:
-        for i in reversed(_differing(values[forest.hits :], nodes.value)):
+        for i in reversed(differing(values[forest.hits :], nodes.value)):
             place = forest.hits + i
             raise fail(place, nodes.descriptions[i], values[place], nodes.value[i])
-    for place in _differing(values[: forest.hits], scores):
+    for place in differing(values[: forest.hits], scores):
         clause = hits[place]["_explanation"]["description"]
         advice = " If a pipeline or plugin changes scores after the query, search without it."
         raise fail(place, clause, values[place], scores[place], advice)
 
 
-def _differing(ours: NDArray[Any], theirs: Floats) -> list[int]:
+def differing(ours: NDArray[Any], theirs: Floats) -> list[int]:
     same = np.abs(ours - theirs) <= TOLERANCE * np.abs(theirs)
     return [] if np.count_nonzero(same) == len(same) else np.flatnonzero(~same).tolist()

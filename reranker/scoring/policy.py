@@ -159,7 +159,7 @@ class Policy:
             if name == "epsilon":
                 return idf.epsilon(n, N, argument * mean)
             return idf.floor(n, N, argument)
-        return idf.custom(_registered()[name].load(), n, N)
+        return idf.custom(_loaded(name), n, N)
 
     @property
     def _label(self) -> str:
@@ -188,6 +188,15 @@ def _registered() -> dict[str, Any]:
     from importlib.metadata import entry_points
 
     return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+
+
+@cache
+def _loaded(name: str) -> IdfFunction:
+    try:
+        function: IdfFunction = _registered()[name].load()
+    except Exception as error:
+        raise InputError(f"The registered policy {name!r} cannot be loaded: {error!r}.") from error
+    return function
 
 
 def _known_name(name: str) -> str:

@@ -6,10 +6,11 @@ costs a repeated request at worst.
 
 import secrets
 import time
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from reranker.cluster.plan import Alone, Json, Plan, Request
+from reranker.cluster.plan import Alone, Json, Plan, Request, T
 from reranker.search.layout import Layout
 
 LAYOUT_SECONDS = 5.0
@@ -38,7 +39,7 @@ class Catalog:
         self.exact_tokens = exact_tokens
         # Replicas differ in their deleted documents, so all our requests go to the same copies.
         self.preference = f"reranker-{secrets.token_hex(4)}"
-        self.vocabularies: dict[Any, Any] = {}  # costly, so they outlive a change of mapping
+        self._scans: dict[Hashable, tuple[list[str], Any]] = {}
         self._knowledge: Knowledge | None = None
 
     def knowledge(self, *, fresh: bool = False) -> Plan[Knowledge]:
@@ -55,6 +56,30 @@ class Catalog:
             known = self._knowledge = Knowledge(reply, Layout(self.name, reply), 0.0)
         known.read_at = time.monotonic()
         return known
+
+    def kept(
+        self,
+        name: Hashable,
+        layout: Layout,
+        usable: Callable[[T], bool],
+        scan: Callable[[], Plan[T]],
+    ) -> Plan[T]:
+        """The result of a costly scan. It outlives a change of mapping, but not of indices."""
+        uuids = [index.uuid for index in layout.indices]
+
+        def current() -> T | None:
+            known, found = self._scans.get(name) or ([], None)
+            return found if found is not None and known == uuids and usable(found) else None
+
+        def renewed() -> Plan[T]:
+            found = current()  # another plan in the batch may have just made it
+            if found is None:
+                found = yield from scan()
+                self._scans[name] = uuids, found
+            return found
+
+        result: T = current() or (yield Alone(renewed()))
+        return result
 
 
 def remembered(entries: dict[Any, Any], key: Any, learn: Plan[Any]) -> Plan[Any]:

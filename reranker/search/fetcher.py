@@ -59,18 +59,15 @@ class Fetcher:
             return [Pick(key_of(hit), hit["_score"]) for hit in hits]
         if not self.view.pit:
             raise NeedsSnapshot
-        found: dict[Key, float] = {}
-        body: Json = {"query": query, "size": page, "sort": ["_score", "_doc"]}
-        while len(found) < size:
-            hits = yield from self.search(body)
-            before = len(found)
-            found |= {key_of(hit): hit["_score"] for hit in hits}
-            if len(hits) < page or len(found) == before:
-                break
-            # Shards number their documents alike, so the last number is asked for again.
-            score, number, *tiebreak = hits[-1]["sort"]
-            body["search_after"] = [score, number if tiebreak else number - 1, *tiebreak]
-        return [Pick(*pair) for pair in found.items()][:size]
+        found: list[Pick] = []
+
+        def keep(hits: list[Json]) -> Plan[None]:
+            found.extend(Pick(key_of(hit), hit["_score"]) for hit in hits)
+            yield from ()
+
+        body = {"query": query, "size": page, "sort": ["_score"], "_source": False}
+        yield from self.view.each_page(body, keep, size, index_wide=self.index_wide)
+        return found[:size]
 
     def explained(self, keys: Sequence[Key]) -> Plan[list[Candidate]]:
         """The documents under the user's own query, in the order given."""

@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass, field, replace
 
 from reranker.cluster.plan import Json, Plan
-from reranker.errors import UnsupportedError
+from reranker.errors import LimitError, UnsupportedError
+from reranker.limits import MAX_TEXT_CLAUSES
 from reranker.scoring.labels import Label
 from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Verified
@@ -175,6 +176,8 @@ def _parsed(view: View, query: Json, policy: Policy) -> Plan[tuple[Clause, dict[
     """The query's tree, without the policy's stop words, and the analysis of each of its texts."""
     texts: list[Text] = []
     Parser(view.layout, lambda text: texts.append(text)).parse(query)
+    if len(texts) > MAX_TEXT_CLAUSES:
+        raise LimitError(f"A query can have at most {MAX_TEXT_CLAUSES:,} scoring text clauses.")
     analysed = yield from statistics.analyses(view, texts)
     stop: dict[str, set[str]] = {}
     for name in {text.field for text in texts} if policy.stop else ():

@@ -1,9 +1,12 @@
 """A call to `search`, checked and sorted into what each step needs."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
+
+import msgspec
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, LimitError, suggestion
@@ -11,7 +14,7 @@ from reranker.inputs.json_rows import check_depth
 from reranker.inputs.queries import check_length
 from reranker.limits import MAX_RANK
 from reranker.search import dsl
-from reranker.search.view import Moved, View
+from reranker.search.view import EVERYTHING, Moved, View
 
 Query: TypeAlias = str | Mapping[str, Any]
 
@@ -41,6 +44,7 @@ _OTHERS = (
     "timeout",
 )
 _KNOWN = (*_DETAILS, *_CHOOSERS, *_SUMMARIES, *_OTHERS)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _BY_SCORE = ("_score", {"_score": "desc"}, {"_score": {"order": "desc"}})
 
 
@@ -57,38 +61,35 @@ class Search:
         query: Query, options: Mapping[str, Any], name: str | None, window: int | None, budget: int
     ) -> "Search":
         """`query` is text, a clause or a whole body, and `options` are further keys of the body."""
-        if hasattr(query, "to_dict"):  # from the clients' DSL helpers
-            query = query.to_dict()
-        if not isinstance(query, str | Mapping):
+        check_depth([query, dict(options)], "search")
+        query, options = _as_json([query, dict(options)])
+        if not isinstance(query, str | dict):
             raise InputError(f"A query is text or a DSL clause, not {type(query).__name__}.")
-        if isinstance(query, Mapping) and ("query" in query or len(query) > 1):
-            options, query = {**query, **options}, query.get("query", {"match_all": {}})
-        body = {_RENAMED.get(k, k): v for k, v in options.items() if k != "query" and v is not None}
-        for key in body.keys() - _KNOWN:
-            raise InputError(f"search has no option {key!r}.{suggestion(key, _KNOWN)}")
-        if any(order not in _BY_SCORE for order in dsl.listed(body.pop("sort", None))):
-            raise InputError("A sort would replace the policy's order. Drop it.")
-        body.pop("explain", None)
-        check_depth([query, body], "search")
+        if isinstance(query, dict) and ("query" in query or len(query) > 1):
+            options, query = query | options, query.get("query", EVERYTHING)
         for text in _strings(query):
             check_length(len(text), "search")
-        search = Search(
-            query if isinstance(query, str) else dict(query), body, name, window, budget
-        )
-        numbers = {
-            "size": search.size,
-            "from": search.offset,
+            if not text.isascii() and _SURROGATE.search(text):
+                raise InputError("The query is not valid Unicode. Check its encoding.")
+        search = Search(query, _checked_body(options), name, window, budget)
+        search._check_numbers()
+        return search
+
+    def _check_numbers(self) -> None:
+        window = self.window
+        given = {
+            "size": self.size,
+            "from": self.offset,
             "window": window or 0,
-            "budget": budget,
+            "budget": self.budget,
         }
-        for key, number in numbers.items():
+        for key, number in given.items():
             if type(number) is not int or number < 0:
                 raise InputError(f"{key} must be a whole number, 0 or more, not {number!r}.")
-        if max(search.end, window or 0) > MAX_RANK:
+        if max(self.end, window or 0) > MAX_RANK:
             raise LimitError(f"from + size, and window, can each be at most {MAX_RANK:,}.")
-        if window is not None and window < search.end:
-            raise InputError(f"A window of {window} cannot fill {search.end} ranks. Widen it.")
-        return search
+        if window is not None and window < self.end:
+            raise InputError(f"A window of {window} cannot fill {self.end} ranks. Widen it.")
 
     @property
     def size(self) -> int:
@@ -166,6 +167,31 @@ class Search:
         if self.has_inner_hits:
             query = dsl.without_inner_hits(query)
         return dsl.counted_everywhere(query, view.layout)
+
+
+def _checked_body(options: Mapping[str, Any]) -> Json:
+    body = {_RENAMED.get(key, key): value for key, value in options.items() if value is not None}
+    for key in body.keys() - _KNOWN:
+        raise InputError(f"search has no option {key!r}.{suggestion(key, _KNOWN)}")
+    if any(order not in _BY_SCORE for order in dsl.listed(body.get("sort"))):
+        raise InputError("A sort would replace the policy's order. Drop it.")
+    if "_none_" in dsl.listed(body.get("stored_fields")):
+        raise InputError("stored_fields=_none_ would drop the hits' ids. Use source=False.")
+    return body
+
+
+def _as_json(value: Any) -> Any:
+    """The clients also accept numpy's values, and objects of their own DSL."""
+
+    def convert(other: Any) -> Any:
+        for method in ("tolist", "to_dict"):
+            if hasattr(other, method):
+                return getattr(other, method)()
+        if isinstance(other, Mapping):
+            return dict(other)
+        raise InputError(f"A query cannot hold a value of type {type(other).__name__}.")
+
+    return msgspec.to_builtins(value, enc_hook=convert)
 
 
 def _strings(value: Any) -> list[str]:

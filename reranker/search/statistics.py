@@ -78,6 +78,12 @@ def totals(view: View, field: str) -> Plan[tuple[int, int]]:
     return _totals((yield from term_vectors(view, asks, counts=True)))
 
 
+def witness_totals(view: View, field: str) -> Plan[None]:
+    """Holds the view to the field's totals as they are now."""
+    documents, tokens = yield from totals(view, field)
+    view.witness(field, documents, tokens / max(documents, 1))
+
+
 def similarity(view: View, field: str, tokens: Sequence[str]) -> Plan[Similarity | None]:
     """How the engine scores the field; None if with a constant, or if no token has a hit."""
     entries, key = view.known.entries, ("similarity", field)

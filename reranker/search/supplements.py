@@ -8,7 +8,7 @@ from reranker.scoring.labels import Label
 from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Key, Verified, counts_of
 from reranker.scoring.supplement import Supplement
-from reranker.search import statistics, texts, vocabulary
+from reranker.search import census, statistics, texts, vocabulary
 from reranker.search.documents import fetched
 from reranker.search.statistics import Text
 from reranker.search.view import Moved, View
@@ -22,7 +22,7 @@ def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) 
     fields = {label.field: None for label in labels}
     for field in fields:
         if policy.counts == "live" and field not in supplement.censuses:
-            supplement.censuses[field] = yield from vocabulary.census(view, field)
+            supplement.censuses[field] = yield from census.census(view, field)
         if policy.k1_plus_one is not None and field not in supplement.has_k1_plus_one:
             tokens = [label.text for label in labels if label.field == field]
             similarity = yield from statistics.similarity(view, field, tokens)
@@ -37,8 +37,8 @@ def for_terms(view: View, policy: Policy, terms: Terms, supplement: Supplement) 
         n, N = counts_of(terms, policy, supplement)
         for label, negative in zip(labels, (2 * n > N).tolist(), strict=True):
             if negative and label.field not in supplement.means:
-                census = supplement.censuses.get(label.field)
-                mean = yield from vocabulary.mean_idf(view, label.field, census)
+                live = supplement.censuses.get(label.field)
+                mean = yield from vocabulary.mean_idf(view, label.field, live)
                 supplement.means[label.field] = mean
 
 

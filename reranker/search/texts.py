@@ -35,9 +35,12 @@ def page_size(view: View, documents: int, tokens: int) -> int:
     return min(max(TOKENS_PER_PAGE * documents // max(tokens, 1), 1), 4_000, view.layout.most_hits)
 
 
-def scroll(index: str, body: Json, handle: Callable[[list[Json]], Plan[None]]) -> Plan[None]:
+def scroll(
+    index: str, body: Json, handle: Callable[[list[Json]], Plan[None]], params: Json | None = None
+) -> Plan[None]:
     """Hands every page of a search to `handle`."""
-    reply = yield Request("POST", "_search", index, {"sort": "_doc"} | body, {"scroll": KEEP_ALIVE})
+    params = {"scroll": KEEP_ALIVE} | (params or {})
+    reply = yield Request("POST", "_search", index, {"sort": "_doc"} | body, params)
     try:
         while hits := reply["hits"]["hits"]:
             yield from handle(hits)

@@ -1,12 +1,13 @@
 """One consistent look at an index that may be changing."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reranker.cluster.plan import Json, Plan, Request, T
 from reranker.errors import EngineError, UnsupportedError
-from reranker.scoring.rescoring import Verified
+from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.search.catalog import Catalog, Knowledge
 from reranker.search.layout import Layout
 
@@ -58,6 +59,33 @@ class View:
         if not self.partial and reply["_shards"]["total"] != self.layout.shards:
             raise Moved
         return reply
+
+    def each_page(
+        self,
+        body: Json,
+        handle: Callable[[list[Json]], Plan[None]],
+        most: float = math.inf,
+        *,
+        index_wide: bool = True,
+    ) -> Plan[None]:
+        """Hands a sorted search's pages to `handle`, at the point in time, until `most` hits."""
+        seen: set[Key] = set()
+        size = max(body["size"], 2 * self.layout.shards)  # a page may repeat a hit of each shard
+        body = body | {
+            "size": size,
+            "sort": [*body.get("sort", ()), "_doc"],
+            "track_total_hits": False,
+        }
+        while len(seen) < most:
+            hits = (yield from self.search(body, index_wide=index_wide))["hits"]["hits"]
+            yield from handle([hit for hit in hits if key_of(hit) not in seen])
+            seen.update(map(key_of, hits))
+            if len(hits) < size:
+                return
+            after = list(hits[-1]["sort"])
+            if len(after) == len(body["sort"]):
+                after[-1] -= 1  # OpenSearch adds no tiebreaker, and shards number documents alike
+            body = body | {"search_after": after}
 
     def count(self, query: Json, *, index_wide: bool = True) -> Plan[int]:
         body = {"query": query, "size": 0, "track_total_hits": True}

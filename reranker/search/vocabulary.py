@@ -1,16 +1,12 @@
 """A field's whole vocabulary: scanned when it is small, sampled when it is large."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from reranker.cluster.batch import together
-from reranker.cluster.plan import Alone, Json, Plan, Request, T
-from reranker.errors import LimitError
+from reranker.cluster.plan import Json, Plan
 from reranker.scoring import idf
 from reranker.scoring.idf import Floats
 from reranker.scoring.labels import fields_of
@@ -18,7 +14,7 @@ from reranker.scoring.supplement import Census, MeanIdf
 from reranker.search import texts
 from reranker.search.statistics import VERBATIM, totals
 from reranker.search.vectors import Ask, Shard, shards_with, term_vectors
-from reranker.search.view import EVERYTHING, View
+from reranker.search.view import View
 
 EXACT_TOKENS = 3_000_000
 LIBRARY_MULTIPLE = 4  # a preset promises the library's very scores, so it scans more
@@ -40,17 +36,18 @@ class Vocabulary:
     common: dict[str, dict[Shard, tuple[int, int]]]  # n and N, if saturated on any shard
     examples: list[str]  # a few of its terms
 
-    @lru_cache(maxsize=16)  # noqa: B019 (bounded, and a vocabulary is small)
+    _means: dict[int, float] = field(default_factory=dict)
+
     def mean(self, documents: int) -> float:
-        # A term with n documents is in the sample with this chance, and stands for 1 / chance.
-        chance = 1 - (1 - self.share) ** self.holding
-        values = idf.raw(np.minimum(self.holding, documents), np.asarray(documents, dtype=float))
-        return float(np.average(values, weights=1 / chance)) if len(values) else 0.0
+        """The mean raw IDF, with so many documents as N."""
+        if documents not in self._means:
+            self._means[documents] = _mean(self.holding, documents, self.share)
+        return self._means[documents]
 
 
 def mean_idf(view: View, field: str, census: Census | None = None) -> Plan[MeanIdf]:
     if census and census.holding is not None:
-        return MeanIdf(_live_mean(census), exact=True)
+        return MeanIdf(_mean(np.fromiter(census.holding.values(), float), census.documents), True)
     limit = view.catalog.exact_tokens * (LIBRARY_MULTIPLE if census else 1)
     found, current = yield from vocabulary(view, field, limit)
     mean = found.mean(census.documents if census else found.documents)
@@ -73,37 +70,10 @@ def vocabulary(view: View, field: str, limit: int) -> Plan[tuple[Vocabulary, boo
         allowed = DRIFT if tokens > ALWAYS_CURRENT_TOKENS else 0
         return drift(old) <= allowed + 2e-7 and time.monotonic() - old.read_at < RENEW_SECONDS
 
-    found = yield from _kept(view, key, usable, lambda: _survey(view, names, limit))
+    found = yield from view.catalog.kept(
+        key, view.layout, usable, lambda: _survey(view, names, limit)
+    )
     return found, drift(found) <= 2e-7  # an explanation's mean length is a float32
-
-
-def census(view: View, field: str) -> Plan[Census]:
-    """Counts as a library would have them, had it been given the documents that a search sees."""
-    known = view.memo.get(("census", field))
-    if isinstance(known, Census):
-        return known
-    stats = yield Request("GET", "_stats/docs", view.catalog.name)
-    stored = stats["_all"]["primaries"].get("docs", {})
-    live = yield from view.count(EVERYTHING)
-    documents, tokens = yield from _size(view, field, [field])
-    found = Census(live, tokens / max(live, 1), None)
-    if stored.get("deleted") or stored.get("count") != live:
-        if tokens > view.catalog.exact_tokens * LIBRARY_MULTIPLE:
-            raise LimitError(
-                f"The engine's counts for {field!r} include documents that a library would not "
-                "see, and it is too large to recount. Add counts=engine to the policy, expunge "
-                "deleted documents, or raise exact_tokens."
-            )
-        state = live, stored.get("deleted"), documents, tokens, view.routing
-
-        def recount() -> Plan[tuple[object, Census]]:
-            return state, (
-                yield from _recount(view, field, texts.page_size(view, documents, tokens))
-            )
-
-        _, found = yield from _kept(view, ("census", field), lambda old: old[0] == state, recount)
-    view.memo["census", field] = found
-    return found
 
 
 def _size(view: View, field: str, names: list[str]) -> Plan[tuple[int, int]]:
@@ -112,24 +82,6 @@ def _size(view: View, field: str, names: list[str]) -> Plan[tuple[int, int]]:
         return documents, round(documents * average)
     sizes = yield from together([totals(view, name) for name in names])
     return max(documents for documents, _ in sizes), sum(tokens for _, tokens in sizes)
-
-
-def _kept(
-    view: View, name: object, usable: Callable[[T], bool], read: Callable[[], Plan[T]]
-) -> Plan[T]:
-    kept = view.catalog.vocabularies.setdefault(name, {})
-    key = tuple(index.uuid for index in view.layout.indices)
-
-    def renewed() -> Plan[T]:
-        found: T | None = kept.get(key)
-        if found is None or not usable(found):  # or another plan in the batch has just read it
-            found = yield from read()
-            view.catalog.vocabularies[name] = {key: found}
-            kept[key] = found
-        return found
-
-    found: T = kept[key] if key in kept and usable(kept[key]) else (yield Alone(renewed()))
-    return found
 
 
 def _survey(view: View, names: list[str], limit: int) -> Plan[Vocabulary]:
@@ -198,20 +150,8 @@ def _counts(
     return np.array(n, dtype=float), np.array(N, dtype=float)
 
 
-def _recount(view: View, field: str, page: int) -> Plan[Census]:
-    holding: Counter[str] = Counter()
-    lengths: list[int] = []
-
-    def count(hits: list[Json]) -> Plan[None]:
-        for terms in (yield from texts.tokenized(view, hits, field)):
-            holding.update(terms.keys())
-            lengths.append(sum(term["term_freq"] for term in terms.values()))
-
-    paths = texts.readable(view, field, "its live counts. Add counts=engine to the policy")
-    yield from texts.scroll(view.catalog.name, {"size": page, "_source": paths}, count)
-    return Census(len(lengths), sum(lengths) / max(len(lengths), 1), holding)
-
-
-def _live_mean(census: Census) -> float:
-    holding = np.fromiter((census.holding or {}).values(), float)
-    return Vocabulary(holding, 1.0, census.documents, 0, 0.0, {}, []).mean(census.documents)
+def _mean(holding: Floats, documents: int, share: float = 1.0) -> float:
+    # A term with n documents is in the sample with this chance, and stands for 1 / chance.
+    chance = 1 - (1 - share) ** holding
+    values = idf.raw(np.minimum(holding, documents), np.asarray(documents, dtype=float))
+    return float(np.average(values, weights=1 / chance)) if len(values) else 0.0

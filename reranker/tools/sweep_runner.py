@@ -56,8 +56,7 @@ class Runner:
         for (_, scores), hits in zip(tops, engine_hits, strict=True):
             theirs = [hit["_score"] * (similarity.k1 + 1) for hit in hits[: self.size]]
             if len(theirs) != scores.size or not np.allclose(scores[0], theirs, rtol=1e-5, atol=0):
-                documents, tokens = yield from statistics.totals(view, field)
-                view.witness(field, documents, tokens / documents)
+                yield from statistics.witness_totals(view, field)
                 raise ParityError(
                     f"The frequencies in {field!r} do not reproduce the engine's scores. "
                     "Its analyzer may stack tokens, or the index is changing. Use compare."

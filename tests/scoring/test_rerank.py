@@ -239,6 +239,11 @@ def test_what_needs_more_than_a_reply_says_so(client, forests):
         rerank(explained(client, forests.one, OAK, sort=["year"]), "raw")
 
 
+def test_a_response_from_another_index_is_refused(client, forests):
+    with pytest.raises(ParityError, match="from that index"):
+        Reranker(client, forests.five).rerank(explained(client, forests.one, OAK), "epsilon")
+
+
 def test_a_users_function_is_a_policy(client, forests):
     def atire(n, N):
         return math.log(N / n)

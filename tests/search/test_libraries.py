@@ -10,7 +10,9 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from reranker import Reranker, UnsupportedError
+from reranker.cluster.connect import connect
 from tests.support.corpora import forest, make_forest, public_corpus
+from tests.support.proxy import proxy
 
 A, B, C = "phlxsez8", "uqfygev4", "npk92gra"
 
@@ -80,6 +82,46 @@ def test_a_preset_ignores_shards_and_deleted_documents(client, index_name, prese
         library = LIBRARIES[preset]([source["text"] for source in documents.values()])
         for query in ("oak rare3", "elm elm half box"):
             assert_as_library(reranker.search(query, preset), list(documents), library(query), 10)
+
+
+@pytest.mark.parametrize("preset", ["rank_bm25", "bm25s(atire)"])
+def test_reranking_a_sharded_response_gives_the_librarys_scores(client, forests, preset):
+    documents, query = forests.truth.documents, "oak box rare3"
+    scores = LIBRARIES[preset]([source["text"] for source in documents.values()])(query)
+    body = {"query": {"match": {"text": query}}, "explain": True}
+    ranking = Reranker(client, forests.five).rerank(
+        client.search(index=forests.five, body=body), preset
+    )
+    expected = [scores[list(documents).index(hit.id)] for hit in ranking]
+    assert [hit.score for hit in ranking] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_preset_sees_only_what_a_filtered_alias_shows(client, index_name):
+    documents = forest(200)
+    make_forest(client, index_name, documents, shards=2)
+    recent = {"filter": {"range": {"year": {"gte": 1920}}}}
+    client.indices.put_alias(index=index_name, name=f"{index_name}-recent", body=recent)
+    shown = {id: source["text"] for id, source in documents.items() if source["year"] >= 1920}
+    ranking = Reranker(client, f"{index_name}-recent").search("oak box", "rank_bm25")
+    assert_as_library(ranking, list(shown), rank_bm25(list(shown.values()))("oak box"), 10)
+
+
+def test_a_preset_gives_one_moments_scores_under_steady_writes(engine_url, client, index_name):
+    """A document is deleted before every single request."""
+    documents = forest(200)
+    make_forest(client, index_name, documents, shards=2)
+    moments = []
+
+    def delete_first(call, forward):
+        id, source = documents.popitem()
+        client.delete(index=index_name, id=id, routing=str(source["year"] // 10), refresh=True)
+        moments.append([source["text"] for source in documents.values()])
+        return forward(call)
+
+    with proxy(engine_url, delete_first) as front, connect(front.url) as busy:
+        ours = [hit.score for hit in Reranker(busy, index_name).search("oak box", "rank_bm25")]
+    theirs = [sorted(rank_bm25(texts)("oak box").values())[:-11:-1] for texts in moments]
+    assert sum(ours == pytest.approx(scores, rel=1e-6) for scores in theirs) == 1
 
 
 def test_a_preset_refuses_a_phrase(client, forests):

@@ -3,12 +3,15 @@
 import asyncio
 import json
 import random
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from elasticsearch import AsyncElasticsearch
-from opensearchpy import AsyncOpenSearch
+from opensearchpy import AsyncOpenSearch, Q
 
 from reranker import (
     AsyncReranker,
@@ -126,9 +129,11 @@ def test_what_the_old_score_chooses_is_refused_unless_a_window_is_asked_for(
         ({"match": "oak"}, {}, InputError, "one key"),
         ({"mach": {"text": "oak"}}, {}, EngineError, r"unknown query \[mach\]"),
         ({"match": {"text": {"query": "oak", "analyzer": "nope"}}}, {}, EngineError, "nope"),
+        ("oak\ud800", {}, InputError, "Unicode"),
+        ({"term": {"text": object()}}, {}, InputError, "type object"),
         (7, {}, InputError, "text or a DSL clause"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_a_bad_search_gets_one_line(any_client, forests, query, options, error, message):
     with pytest.raises(error, match=message) as raised:
@@ -150,12 +155,29 @@ def test_a_query_that_matches_nothing_is_empty(client, forests):
         ] * 3
 
 
-def test_a_deep_query_is_refused_quickly(client, forests):
-    query = QUERY
-    for _ in range(50_000):
-        query = {"bool": {"must": query}}
-    with pytest.raises(LimitError, match="100 levels"):
-        Reranker(client, forests.one).search(query)
+CAPPED = """
+import functools, resource, sys
+from reranker import LimitError, Reranker
+from reranker.cluster.connect import connect
+search = Reranker(connect(sys.argv[1]), sys.argv[2]).search
+resource.setrlimit(resource.RLIMIT_DATA, (600 * 2**20, 600 * 2**20))
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+deep = functools.reduce(lambda q, _: {"bool": {"must": q}}, range(50_000), {"match_all": {}})
+wide = {"bool": {"should": [{"match": {"text": f"w{n}"}} for n in range(50_000)]}}
+for query, size in [(deep, 1), (wide, 1), ("oak " * 10**7, 1), ("oak", 10**9)]:
+    try:
+        search(query, size=size)
+    except LimitError as error:
+        print(error)
+"""
+
+
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(engine_url, forests):
+    pytest.importorskip("resource")
+    command = [sys.executable, "-c", CAPPED, engine_url, forests.one]
+    lines = subprocess.check_output(command, text=True, timeout=120).splitlines()
+    for line, limit in zip(lines, ["100 levels", "4,096", "100,000", "10,000"], strict=True):
+        assert limit in line
 
 
 @pytest.fixture(scope="module")
@@ -253,6 +275,16 @@ def test_many_queries_go_out_in_batches(engine_url, forests):
     assert len(front.calls) < 30
     for query, ranking in zip(queries, rankings, strict=True):
         assert_same(ranking, forests.truth.ranking(query, Rule("epsilon")))
+
+
+def test_numpy_values_and_dsl_objects_may_stand_in_a_query(client, forests):
+    years = {"range": {"year": {"gte": np.int64(1950)}}}
+    query = {"bool": {"must": Q(QUERY), "filter": years}}
+    rankings = Reranker(client, forests.one).search_many([query, Q(QUERY)], "raw", size=np.int64(4))
+    for ranking, plain in zip(
+        rankings, [{"bool": {"must": QUERY, "filter": years}}, QUERY], strict=True
+    ):
+        assert_same(ranking, forests.truth.ranking(plain, Rule("raw")), size=4)
 
 
 def test_a_repeated_query_takes_one_request(engine_url, forests):
