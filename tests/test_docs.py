@@ -35,7 +35,7 @@ def pages_with(found):
 
 @pytest.fixture
 def renamed(client, index_name, tmp_path, monkeypatch):
-    """Gives the examples' indices names of their own, and a folder with the files that they name."""
+    """Gives the examples' indices names of their own, and a folder with their files."""
     index_documents(client, f"{index_name}-papers", DOCUMENTS)
     monkeypatch.chdir(tmp_path)
     shutil.copy(CORPUS, "papers.jsonl")

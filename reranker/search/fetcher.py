@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reranker.cluster.plan import Json, Plan
-from reranker.errors import BudgetError
+from reranker.errors import BudgetError, ParityError
+from reranker.scoring.clause_kinds import FILTER
+from reranker.scoring.explanation import name_of
 from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.search import dsl, supplements
@@ -86,6 +88,23 @@ class Fetcher:
             candidates += yield from self.rescored(verified)
         return candidates
 
+    def undone(self, hits: list[Json]) -> Plan[list[Candidate]]:
+        """Hits that were explained under the picker, as the user's own query would score them."""
+        picker = self.picker
+        explained = [_as_sum(hit) for hit in hits] if picker.shift else hits
+        verified = self.view.verified(explained, index_wide=self.index_wide)
+        found = yield from self.rescored(
+            verified.unscaled(picker.scales) if picker.scales else verified
+        )
+        for hit, candidate in zip(hits, found, strict=True) if picker.shift else ():
+            least, most = (picker.score_for(candidate.score, side) for side in (-1, +1))
+            if not least <= hit["_score"] <= most:
+                raise ParityError(
+                    f"Cannot reproduce the score of {name_of(hit)}: its terms come to "
+                    f"{candidate.score + picker.shift:.8g}, but the engine says {hit['_score']}."
+                )
+        return found
+
     def rescored(self, verified: Verified) -> Plan[list[Candidate]]:
         supplement = self.picker.supplement
         yield from self.picker.confirm(self.view, verified)
@@ -100,3 +119,15 @@ class Fetcher:
             f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
             f"budget is {self.budget:,}. Raise budget= (--budget). {dsl.WINDOW_ADVICE}"
         )
+
+
+def _as_sum(hit: Json) -> Json:
+    """The hit with just its leaves, without the scripts and constants that made the shift."""
+    leaves, nodes = [], [hit["_explanation"]]
+    for node in nodes:
+        if node["description"].startswith("weight("):
+            leaves.append(node)
+        elif node["description"] != FILTER:
+            nodes += node.get("details", ())
+    total = {"description": "sum of:", "details": leaves}
+    return hit | {"_explanation": total, "_score": sum(leaf["value"] for leaf in leaves)}

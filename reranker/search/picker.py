@@ -12,7 +12,7 @@ from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Verified
 from reranker.scoring.supplement import Supplement
 from reranker.search import statistics, supplements
-from reranker.search.clauses import NOTHING, Clause, Leaf, Other, Parser, Wrapped, descendants
+from reranker.search.clauses import NOTHING, Best, Clause, Leaf, Other, Parser, Wrapped, descendants
 from reranker.search.gain import most_gain
 from reranker.search.rewrite import TINY, Rewriter, Unbounded, as_given
 from reranker.search.statistics import Analysis, Text
@@ -163,12 +163,16 @@ def _built(view: View, policy: Policy, query: Json) -> Plan[tuple[Picker, bool]]
         isinstance(c, Wrapped) and c.rest.get("boost_mode", "multiply") != "multiply"
         for c in clauses
     )
+    only_terms = all(_only_terms(clause, weights, view) for clause in clauses)
+    # A shift can be undone only where the score is the plain sum of its leaves.
+    undoable = not picker.shift or (only_terms and not any(isinstance(c, Best) for c in clauses))
     # Term vectors pass over a misspelt analyzer, so the engine must see the user's own query.
-    if rewriter.only_scaled and "'analyzer'" not in repr(query):
+    if rewriter.only_scaled and undoable and "'analyzer'" not in repr(query):
         picker.scales = rewriter.scales
-    if all(_only_terms(clause, weights, view) for clause in clauses):
+    if only_terms:
         picker.shortlist = _shortlist(weights)
-        picker.same_order = rewriter.only_scaled and len(set(rewriter.scales.values())) == 1
+        one_scale = rewriter.only_scaled and len(set(rewriter.scales.values())) == 1
+        picker.same_order = one_scale and not picker.shift
     return picker, not hidden
 
 

@@ -42,7 +42,7 @@ class Rewriter:
     gains: dict[Other, float]
 
     scales: dict[tuple[str, str], float] = field(default_factory=dict)  # of each term's boost
-    only_scaled: bool = True  # `scales` is all that changed, so an explanation can be undone
+    only_scaled: bool = True  # every term keeps its own leaf, with its boost times `scales`
     scripted: bool = False
     tight: bool = True  # the score is the policy's plus the shift, not just above it
 
@@ -72,9 +72,13 @@ class Rewriter:
             optional = [c for c in optional if not (isinstance(c, Leaf) and c in negative)]
         must, should = self._all(clause.must, may_shift), self._all(optional, may_shift)
         if negative:  # one script for them all costs little more than one for each
-            self.only_scaled, self.scripted = False, True
+            self.scripted = True
+            terms = [self._scaled(leaf, -w.policy / w.engine) for leaf, w in negative.items()]
+            most = -sum(leaf.boost * weight.policy for leaf, weight in negative.items())
+            script = {"source": "Math.max(params.shift - _score, 0.0)", "params": {"shift": most}}
+            negated = {"script_score": {"query": {"bool": {"should": terms}}, "script": script}}
             optional.append(Sum([], list(negative), {}))
-            should.append(weights.negated(negative))
+            should.append((negated, most))
         query = _bool(clause, [q for q, _ in must], [q for q, _ in should])
         shift = sum(shift for _, shift in [*must, *should])
         return _plus(query, _absences(optional, should)), shift

@@ -21,24 +21,29 @@ def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
-    picker = fetcher.picker
-    if picker.scales is not None and wanted <= MOST_IN_ONE_TRIP and not fetcher.shared:
-        first = picker.spares.get(wanted, 0 if picker.same_order else SPARES[0])
-        for spare in [first, SPARES[1]] if picker.tight and first < SPARES[1] else [first]:
-            pool = _Pool(fetcher, wanted)
-            if (yield from pool.in_one_trip(picker.scales, wanted + spare)):
-                return pool.best
-    shortlist = picker.shortlist
+    picker, shortlist = fetcher.picker, fetcher.picker.shortlist
     if picker.scripted and shortlist and shortlist.most >= wanted:
         # A script scores every match, so first try the few with a rare term.
-        pool = _Pool(fetcher, wanted)
-        yield from pool.drain(picker.shortlisted, give_up_below=shortlist.ceiling)
+        pool = yield from _best_of(fetcher, wanted, picker.shortlisted, shortlist.ceiling)
         if pool.cut > shortlist.ceiling:
             fetcher.unseen = max(fetcher.unseen, shortlist.ceiling)
             return pool.best
+    return (yield from _best_of(fetcher, wanted, picker.query, None)).best
+
+
+def _best_of(fetcher: Fetcher, wanted: int, query: Json, floor: float | None) -> Plan["_Pool"]:
+    """The query's best hits, unless it becomes clear that the cut will not pass `floor`."""
+    picker, most = fetcher.picker, min(MOST_IN_ONE_TRIP, fetcher.view.layout.most_hits - SPARES[1])
+    if picker.scales is not None and wanted <= most and not fetcher.shared:
+        first = picker.spares.get(wanted, 0 if picker.same_order else SPARES[0])
+        for spare in [first, SPARES[1]] if picker.tight and first < SPARES[1] else [first]:
+            pool = _Pool(fetcher, wanted)
+            proved = yield from pool.in_one_trip(query, wanted + spare, whole=floor is None)
+            if proved or (floor is not None and pool.cut <= floor):
+                return pool
     pool = _Pool(fetcher, wanted)
-    yield from pool.drain(picker.query)
-    return pool.best
+    yield from pool.drain(query, floor)
+    return pool
 
 
 class _Pool:
@@ -55,23 +60,21 @@ class _Pool:
     def cut(self) -> float:
         return self.best[-1].score if len(self.best) == self.wanted else -math.inf
 
-    def in_one_trip(self, scales: dict[tuple[str, str], float], size: int) -> Plan[bool]:
-        """Explains the picker itself, and undoes its boosts. True if that proves the result."""
+    def in_one_trip(self, query: Json, size: int, *, whole: bool) -> Plan[bool]:
+        """Explains the picker's query itself. True if that proves the result."""
         fetcher = self.fetcher
-        if size > fetcher.view.layout.most_hits:
-            return False
-        body = {"query": self.picker.query, "size": size, "explain": True} | fetcher.details
-        hits = yield from fetcher.search(body)
-        verified = fetcher.view.verified(hits, index_wide=fetcher.index_wide)
-        self._add((yield from fetcher.rescored(verified.unscaled(scales) if scales else verified)))
-        yield from self._add_unmatched(exhausted=len(hits) < size)
+        hits = yield from fetcher.search(
+            {"query": query, "size": size, "explain": True} | fetcher.details
+        )
+        self._add((yield from fetcher.undone(hits)))
+        yield from self._add_unmatched(exhausted=whole and len(hits) < size)
         for needed, hit in enumerate(hits[self.wanted - 1 :]):
             if self._beats(hit["_score"]):
                 self.picker.spares[self.wanted] = needed
                 return True
         return len(hits) < size
 
-    def drain(self, query: Json, give_up_below: float | None = None) -> Plan[None]:
+    def drain(self, query: Json, floor: float | None) -> Plan[None]:
         """Takes the query's hits, best first, until none that is left can enter."""
         fetcher, picker, usual = self.fetcher, self.picker, self.wanted + SPARE_IDS
         first_try = picker.tight and (picker.scripted or fetcher.shared)
@@ -79,18 +82,18 @@ class _Pool:
         while True:
             picks = yield from fetcher.picks(query, size)
             exhausted, earlier_cut = len(picks) < size, self.cut
-            if give_up_below is not None and self._most_for_cut(picks) <= give_up_below:
+            if floor is not None and self._most_for_cut(picks) <= floor:
                 return
             if not picks:
                 yield from picker.confirm(fetcher.view, Verified.of([]))
             proved = yield from self._explain(picks, self._beats, check_bound=True)
-            yield from self._add_unmatched(exhausted=exhausted and give_up_below is None)
+            yield from self._add_unmatched(exhausted=exhausted and floor is None)
             if proved or exhausted or self._beats(picks[-1].score):
                 left = [pick for pick in picks if pick.key not in self.scores]
                 left += [] if exhausted else picks[-1:]
                 fetcher.unseen = picker.ceiling(left[0].score) if left else -math.inf
                 return
-            if give_up_below is not None and picker.ceiling(picks[-1].score) <= give_up_below:
+            if floor is not None and picker.ceiling(picks[-1].score) <= floor:
                 return
             if size >= usual and self._tied_with(picks[-1]):
                 return (yield from self._break_tie())

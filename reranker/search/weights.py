@@ -191,11 +191,3 @@ def script(leaf: Leaf, weight: Weight) -> tuple[Json, float, bool] | None:
         params["ratio"] = min(least if ours > 0 else most, 1e30)
     scripted = {"query": leaf.query(1.0), "script": {"source": source, "params": params}}
     return {"script_score": scripted}, shift, tight
-
-
-def negated(leaves: dict[Leaf, Weight]) -> tuple[Json, float]:
-    """A query that scores the sum of leaves with negative weights plus a shift, and the shift."""
-    shift = -sum(leaf.boost * weight.policy for leaf, weight in leaves.items())
-    terms = [leaf.query(-leaf.boost * w.policy / w.engine) for leaf, w in leaves.items()]
-    script = {"source": "Math.max(params.shift - _score, 0.0)", "params": {"shift": shift}}
-    return {"script_score": {"query": {"bool": {"should": terms}}, "script": script}}, shift
