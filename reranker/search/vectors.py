@@ -81,20 +81,18 @@ def _shards_of(index: Index) -> Plan[list[Shard]]:
     found: dict[int, str] = {}
     for start in range(0, 60 * index.shards, 3 * index.shards):
         values = [str(value) for value in range(start, start + 3 * index.shards)]
-        numbers = yield from together([_shard_behind(index, value) for value in values])
-        found = dict(zip(numbers, values, strict=True)) | found
+        reached = yield from together([_shards_behind(index, value) for value in values])
+        pairs = zip(reached, values, strict=True)
+        found = {numbers[0]: value for numbers, value in pairs if len(numbers) == 1} | found
         if len(found) == index.shards:
             return [Shard(index.name, *pair) for pair in sorted(found.items())]
-    raise UnsupportedError(f"Cannot address every shard of {index.name!r} by routing.")
+    raise UnsupportedError(
+        f"No routing value singles out each shard of {index.name!r}, as can happen with a "
+        "routing_partition_size. Use rerank on an explained search instead."
+    )
 
 
-def _shard_behind(index: Index, routing: str) -> Plan[int]:
+def _shards_behind(index: Index, routing: str) -> Plan[list[int]]:
     body = {"query": {"match_all": {}}, "size": 0, "track_total_hits": False, "profile": True}
     reply = yield Request("POST", "_search", index.name, body, {"routing": routing})
-    shards = reply["profile"]["shards"]
-    if len(shards) > 1:
-        raise UnsupportedError(
-            f"The index {index.name!r} has a routing_partition_size, so its shards' statistics "
-            "cannot be read one by one. Use rerank on an explained search instead."
-        )
-    return int(shards[0]["id"].rpartition("[")[2].rstrip("]"))
+    return [int(shard["id"].rpartition("[")[2].rstrip("]")) for shard in reply["profile"]["shards"]]

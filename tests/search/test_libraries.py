@@ -11,7 +11,7 @@ from rank_bm25 import BM25Okapi
 
 from reranker import Reranker, UnsupportedError
 from reranker.cluster.connect import connect
-from tests.support.corpora import forest, make_forest, public_corpus
+from tests.support.corpora import forest, make_forest, make_index, public_corpus
 from tests.support.proxy import proxy
 
 A, B, C = "phlxsez8", "uqfygev4", "npk92gra"
@@ -169,3 +169,15 @@ def test_rank_bm25s_known_scores(client, public_index):
     reranker = Reranker(client, public_index("clustrec-covid", "alnum"))
     scores = {hit.id: hit.score for hit in reranker.search("covid mrna", "rank_bm25", size=412)}
     assert [scores[A], scores[B], scores[C]] == pytest.approx([3.0085, 3.5115, 3.4786], abs=5e-5)
+
+
+def test_a_report_blames_deleted_documents_for_their_moves(client, index_name):
+    """The engine still counts six documents with `oak`, so it prefers `elm`. A library does not."""
+    texts = ["oak pad", "elm pad", "elm fir", *["oak box"] * 5, *["yew box"] * 60]
+    make_index(client, index_name, texts)
+    for id in "34567":
+        client.delete(index=index_name, id=id)
+    client.indices.refresh(index=index_name)
+    report = Reranker(client, index_name).compare("oak elm", ["bm25s"], size=3)
+    risen = next(move for move in report.diff("1", "bm25s").moves if move.id == "0")
+    assert (risen.kind, [cause.code for cause in risen.causes]) == ("up", ["counts"])

@@ -376,3 +376,42 @@ def test_a_point_in_time_is_closed_after_an_error(engine_url, client, large):
         with pytest.raises(EngineError, match="broken"):
             Reranker(watched, large[0]).search_many(queries, "raw")
     assert open_contexts(client, large[0]) == 0
+
+
+def test_a_cancelled_task_closes_its_scroll(engine_url, client, index_name):
+    make_index(client, index_name, ["oak elm", "oak fir", "yew"])
+    scrolling, cancelled = threading.Event(), threading.Event()
+
+    def hold_the_second_page(call, forward):
+        if (call.method, call.path) == ("POST", "/_search/scroll"):
+            scrolling.set()
+            cancelled.wait(30)
+        return forward(call)
+
+    async def run(url):
+        async with AsyncOpenSearch(url) as es:
+            task = asyncio.create_task(AsyncReranker(es, index_name).search("oak", "epsilon"))
+            await asyncio.to_thread(scrolling.wait, 30)
+            assert open_contexts(client, index_name) == 1
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+
+    with proxy(engine_url, hold_the_second_page) as front:
+        asyncio.run(run(front.url))
+        assert open_contexts(client, index_name) == 0
+        cancelled.set()
+
+
+def test_a_long_comparison_reports_progress(client, forests):
+    done = []
+    Reranker(client, forests.one).compare([f"oak rare{n}" for n in range(60)], progress=done.append)
+    assert done == [25, 50, 60]
+
+
+def test_an_index_with_routing_partitions_is_refused_by_name(client, index_name):
+    settings = {"number_of_shards": 4, "number_of_routing_shards": 4, "routing_partition_size": 2}
+    mappings = {"_routing": {"required": True}, "properties": {"text": {"type": "text"}}}
+    client.indices.create(index=index_name, body={"settings": settings, "mappings": mappings})
+    with pytest.raises(UnsupportedError, match="routing_partition_size"):
+        Reranker(client, index_name).search("oak")
