@@ -7,7 +7,7 @@ from reranker.cluster.plan import Json, Plan, Request
 from reranker.errors import UnsupportedError
 from reranker.search.layout import Field
 from reranker.search.vectors import Ask, Shard, term_vectors
-from reranker.search.view import KEEP_ALIVE, View, quietly
+from reranker.search.view import KEEP_ALIVE, View, freeing
 
 TOKENS_PER_PAGE = 200_000
 TITLES = ("title", "headline", "name", "subject")
@@ -41,24 +41,21 @@ def scroll(
     """Hands every page of a search to `handle`."""
     params = {"scroll": KEEP_ALIVE} | (params or {})
     reply = yield Request("POST", "_search", index, {"sort": "_doc"} | body, params)
-    try:
+
+    def pages() -> Plan[None]:
+        nonlocal reply
         while hits := reply["hits"]["hits"]:
             yield from handle(hits)
             more = {"scroll_id": reply["_scroll_id"], "scroll": KEEP_ALIVE}
             reply = yield Request("POST", "_search/scroll", body=more)
-    except GeneratorExit:
-        raise
-    except BaseException:
-        yield from _close(reply)
-        raise
-    yield from _close(reply)
+
+    yield from freeing(pages(), lambda: _closing(reply))
 
 
-def _close(reply: Json) -> Plan[None]:
-    if "_scroll_id" in reply:
-        yield from quietly(
-            Request("DELETE", "_search/scroll", body={"scroll_id": [reply["_scroll_id"]]})
-        )
+def _closing(reply: Json) -> Request | None:
+    if "_scroll_id" not in reply:
+        return None
+    return Request("DELETE", "_search/scroll", body={"scroll_id": [reply["_scroll_id"]]})
 
 
 def values_of(hit: Json, field: Field) -> list[Any]:

@@ -160,25 +160,31 @@ def steadily(
     view = View(catalog, known, routing, preference, fresh=True)
     closing = yield from _open(view)
     try:
-        result = yield from attempt(view)
-    except GeneratorExit:
+        return (yield from freeing(attempt(view), lambda: closing(view.pit)))
+    except Moved as error:
+        raise UnsupportedError(
+            "The engine's statistics for this query disagree with each other even at a point "
+            "in time. Ask for an approximate answer with window=."
+        ) from error
+
+
+def freeing(plan: Plan[T], closing: Callable[[], Request | None]) -> Plan[T]:
+    """Runs the plan, and however it ends, closes the scroll or point in time that it used."""
+
+    def close() -> Plan[None]:
+        if request := closing():
+            with suppress(EngineError):  # the engine frees it anyway after KEEP_ALIVE
+                yield request
+
+    try:
+        result = yield from plan
+    except GeneratorExit:  # nothing is left to send a request
         raise
-    except BaseException as error:
-        yield from quietly(closing(view.pit))
-        if isinstance(error, Moved):
-            raise UnsupportedError(
-                "The engine's statistics for this query disagree with each other even at a point "
-                "in time. Ask for an approximate answer with window=."
-            ) from error
+    except BaseException:
+        yield from close()
         raise
-    yield from quietly(closing(view.pit))
+    yield from close()
     return result
-
-
-def quietly(request: Request) -> Plan[None]:
-    """Frees something that the engine would free anyway after KEEP_ALIVE."""
-    with suppress(EngineError):
-        yield request
 
 
 def _open(view: View) -> Plan[Callable[[str | None], Request]]:
