@@ -15,6 +15,7 @@ from reranker.search.request import Query, Search
 from reranker.search.view import steadily
 
 if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
+    from reranker.comparison.evaluation import Judgements
     from reranker.reports.report import Report
     from reranker.tools.audit import Audit
     from reranker.tools.explain import Explanation
@@ -22,7 +23,6 @@ if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
     from reranker.tools.sweep import Sweep
 
 Queries: TypeAlias = Mapping[str, Query] | Iterable[Query]
-Judgements: TypeAlias = Mapping[str, Mapping[str, int]]
 
 POLICIES = ("raw", "clipped", "epsilon")
 SWEPT = ("lucene", *POLICIES)
@@ -47,7 +47,9 @@ class Operations:
         A response without explanations needs `query`: the clause, or the whole body, that it
         came from.
         """
-        request = None if query is None else self._request(query, {}, lenient=True)
+        if isinstance(query, Mapping) and "query" in query:
+            query = {key: value for key, value in query.items() if key in reranking.SCORING_KEYS}
+        request = None if query is None else self._request(query, {})
         return reranking.rerank(self.catalog, response, as_policy(policy), request)
 
     def search(
@@ -91,7 +93,7 @@ class Operations:
         policies: Iterable[PolicyLike] = POLICIES,
         *,
         size: int = 10,
-        judgements: Judgements | None = None,
+        judgements: "Judgements | None" = None,
         documents: Iterable[str] = (),
         unmatched: bool | None = None,
         window: int | None = None,
@@ -151,7 +153,7 @@ class Operations:
     def sweep(
         self,
         queries: Mapping[str, str],
-        judgements: Judgements,
+        judgements: "Judgements",
         policies: Iterable[PolicyLike] = SWEPT,
         *,
         k1: Iterable[float] = K1S,
@@ -198,15 +200,8 @@ class Operations:
         return steadily(self.catalog, lambda view: export.weighted_query(view, request, chosen))
 
     def _request(
-        self,
-        query: Query,
-        options: Mapping[str, Any],
-        window: int | None = None,
-        *,
-        lenient: bool = False,
+        self, query: Query, options: Mapping[str, Any], window: int | None = None
     ) -> Search:
-        if lenient and isinstance(query, Mapping) and "query" in query:
-            query = {key: value for key, value in query.items() if key in reranking.SCORING_KEYS}
         return Search.of(query, options, self.field, window, self.budget)
 
 

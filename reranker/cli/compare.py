@@ -133,7 +133,7 @@ def _run(
     # Whatever can be refused is refused before the queries run.
     if not settings.queries:
         raise InputError("There is nothing to compare. Pass --query TEXT or --queries FILE.")
-    policies = [as_policy(text, unmatched=unmatched) for text in session.policies_from(settings)]
+    policies = [as_policy(each, unmatched=unmatched) for each in session.policies_from(settings)]
     judgements = session.judgements_from(settings)
     for rule in settings.fail_if:
         Threshold.parse(rule).check([*map(str, policies)], judged=judgements is not None)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from reranker.inputs.config import Experiment
     from reranker.inputs.template import Template
     from reranker.reports.outline import Block
+    from reranker.scoring.policy import Policy
 
 
 @contextmanager
@@ -59,15 +60,15 @@ def query_from(text: Any, settings: "Experiment") -> Any:
     return settings.template.fill(query) if settings.template and isinstance(query, str) else query
 
 
-def policies_from(settings: "Experiment", default: Iterable[str] | None = None) -> list[str]:
+def policies_from(settings: "Experiment", default: Iterable[str] | None = None) -> list["Policy"]:
     """Checked before any engine is started."""
     from reranker.operations import POLICIES
     from reranker.scoring.policy import Policy
 
-    return [str(Policy.parse(text)) for text in settings.policies or default or POLICIES]
+    return [Policy.parse(text) for text in settings.policies or default or POLICIES]
 
 
-def one_policy(settings: "Experiment", default: str | None = None) -> str:
+def one_policy(settings: "Experiment", default: str | None = None) -> "Policy":
     policies = policies_from(settings, [default] if default else None)
     if len(policies) > 1:
         raise InputError("Choose one policy with --policy, such as --policy clipped.")

@@ -69,7 +69,7 @@ class Breakdown:
         contributions = dict.fromkeys(places, 0.0)
         for place, part in zip(places, parts.tolist(), strict=True):
             contributions[place] += part
-        scores = verified.scores(policy, supplement).tolist()
+        scores = verified.scores(policy, supplement, term_scores).tolist()
         candidates = map(Candidate, scores, verified.engine_scores.tolist(), verified.hits)
         by_key = {key_of(candidate.hit): candidate for candidate in candidates}
         for key, rows in self._rows.items() if policy.stop else ():

@@ -76,11 +76,13 @@ class Inquiry:
             ]
         )
         self.statistics.totals |= view.totals
-        documents, paths = [], self.paths
+        documents = []
         for key in keys:
             matches = breakdown.matches(key)
             marked = sorted((breakdown.terms[match.term] for match in matches), key=lambda t: t.n)
-            title, excerpt = _shown(wide[key].get("_source"), paths, [term.text for term in marked])
+            title, excerpt = _shown(
+                wide[key].get("_source"), self.paths, [term.text for term in marked]
+            )
             by_column = {
                 column.name: found[key] for column, found in zip(ranked, places, strict=True)
             }
@@ -165,7 +167,7 @@ class Inquiry:
     def _unmatched(self, fetcher: Fetcher, keys: list[Key]) -> Plan[dict[Key, Candidate]]:
         """Those of the documents that pass the query's filters."""
         hits = yield from fetched(self.view, keys, dsl.unmatched_by(fetcher.picker.original), {})
-        return {key: Candidate(0.0, 0.0, hit, matched=False) for key, hit in hits.items()}
+        return {key: Candidate.unmatched(hit) for key, hit in hits.items()}
 
 
 def _text_paths(view: View, query: str) -> list[str]:

@@ -50,11 +50,12 @@ class Verified:
         scores = forest.evaluate(forest.terms.engine_scores())[: forest.hits]
         return Verified(self.hits, forest, scores.astype(np.float32).astype(float))
 
-    def scores(self, policy: Policy, supplement: Supplement) -> Floats:
+    def scores(self, policy: Policy, supplement: Supplement, known: Floats | None = None) -> Floats:
+        """`known` is what `term_scores` gave, for a caller that has it already."""
         if policy.scores_as_engine:
             return self.engine_scores
-        scores = self.forest.evaluate(self.term_scores(policy, supplement))[: self.forest.hits]
-        return denoised(scores)
+        term_scores = self.term_scores(policy, supplement) if known is None else known
+        return denoised(self.forest.evaluate(term_scores)[: self.forest.hits])
 
     def term_scores(self, policy: Policy, supplement: Supplement) -> Floats:
         terms = self.forest.terms

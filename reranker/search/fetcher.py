@@ -26,6 +26,10 @@ class Candidate(NamedTuple):
     hit: Json
     matched: bool = True
 
+    @staticmethod
+    def unmatched(hit: Json) -> "Candidate":
+        return Candidate(0.0, 0.0, hit, matched=False)
+
 
 class Pick(NamedTuple):
     key: Key

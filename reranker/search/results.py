@@ -65,7 +65,7 @@ def candidates(
     if policy.unmatched:
         outside = {"query": dsl.unmatched_by(body["query"]), "size": request.end}
         hits = yield from fetcher.search(outside | request.part(("post_filter",)))
-        found += [Candidate(0.0, 0.0, hit, matched=False) for hit in hits]
+        found += [Candidate.unmatched(hit) for hit in hits]
     return fetcher, ordered(found)[: request.end]
 
 

@@ -181,4 +181,4 @@ class _Pool:
             else:
                 body = {"query": query, "size": self.wanted} | self.fetcher.details
                 hits = yield from self.fetcher.search(body)
-            self._add([Candidate(0.0, 0.0, hit, matched=False) for hit in hits])
+            self._add([Candidate.unmatched(hit) for hit in hits])
