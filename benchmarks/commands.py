@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.corpora import Corpus
 from benchmarks.timing import RERANKER, process, ratios, seconds, table
 from reranker import Report, Reranker
-from reranker.comparison.analysis import analyse
+from reranker.comparison.analysis.analyse import analyse
 from reranker.reports.report import FORMATS
 
 

@@ -13,7 +13,7 @@ from rank_bm25 import BM25Okapi
 from benchmarks.corpora import Corpus, tokens
 from benchmarks.timing import RERANKER, interleaved, milliseconds, process, ratios, seconds, table
 from reranker import Reranker
-from reranker.operations import BS, K1S
+from reranker.operations.tuning import BS, K1S
 
 BACK_ENDS = [
     {"backend": "numpy", "csc_backend": "scipy", "auto_compile": False},

@@ -13,7 +13,7 @@ from opensearchpy import AsyncOpenSearch
 from benchmarks.corpora import Corpus
 from benchmarks.timing import interleaved, milliseconds, ratios, seconds, table
 from reranker import AsyncReranker, Reranker, rerank
-from reranker.operations import POLICIES
+from reranker.operations.arguments import POLICIES
 
 QUERIES = 150
 WINDOW_QUERIES = 50

@@ -6,30 +6,31 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from reranker.cluster.plan import Plan, T
 from reranker.cluster.transport import AsyncTransport, Transport
-from reranker.operations import Operations
-from reranker.search.request import BUDGET
-from reranker.search.vocabulary import EXACT_TOKENS
+from reranker.operations import comparing, exporting, searching, tuning
+from reranker.operations.arguments import Target
+from reranker.query.body import BUDGET
+from reranker.stats.vocabulary import EXACT_TOKENS
 
 P = ParamSpec("P")
 Carrier = TypeVar("Carrier", Transport, AsyncTransport)
 
 
 def _blocking(
-    operation: Callable[Concatenate[Operations, P], Plan[T]],
+    operation: Callable[Concatenate[Target, P], Plan[T]],
 ) -> Callable[Concatenate["Reranker", P], T]:
     @wraps(operation)
     def method(self: "Reranker", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._transport.run(operation(self._operations, *args, **kwargs))
+        return self._transport.run(operation(self._target, *args, **kwargs))
 
     return method
 
 
 def _awaitable(
-    operation: Callable[Concatenate[Operations, P], Plan[T]],
+    operation: Callable[Concatenate[Target, P], Plan[T]],
 ) -> Callable[Concatenate["AsyncReranker", P], Coroutine[Any, Any, T]]:
     @wraps(operation)
     async def method(self: "AsyncReranker", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._transport.run(operation(self._operations, *args, **kwargs))
+        return await self._transport.run(operation(self._target, *args, **kwargs))
 
     return method
 
@@ -53,32 +54,32 @@ class _Base(Generic[Carrier]):
         """
         self.index = index
         self._transport: Carrier = self._carrier(client)
-        self._operations = Operations(index, field, budget, exact_tokens)
+        self._target = Target(index, field, budget, exact_tokens)
 
 
 class Reranker(_Base[Transport]):
     """Reranks, searches and compares on one index, alias or pattern. Threads may share it."""
 
     _carrier = Transport
-    rerank = _blocking(Operations.rerank)
-    search = _blocking(Operations.search)
-    search_many = _blocking(Operations.search_many)
-    compare = _blocking(Operations.compare)
-    explain = _blocking(Operations.explain)
-    audit = _blocking(Operations.audit)
-    sweep = _blocking(Operations.sweep)
-    export = _blocking(Operations.export)
+    rerank = _blocking(searching.rerank)
+    search = _blocking(searching.search)
+    search_many = _blocking(searching.search_many)
+    compare = _blocking(comparing.compare)
+    explain = _blocking(comparing.explain)
+    audit = _blocking(tuning.audit)
+    sweep = _blocking(tuning.sweep)
+    export = _blocking(exporting.export)
 
 
 class AsyncReranker(_Base[AsyncTransport]):
     """`Reranker` for `AsyncElasticsearch` and `AsyncOpenSearch`. Every method is awaited."""
 
     _carrier = AsyncTransport
-    rerank = _awaitable(Operations.rerank)
-    search = _awaitable(Operations.search)
-    search_many = _awaitable(Operations.search_many)
-    compare = _awaitable(Operations.compare)
-    explain = _awaitable(Operations.explain)
-    audit = _awaitable(Operations.audit)
-    sweep = _awaitable(Operations.sweep)
-    export = _awaitable(Operations.export)
+    rerank = _awaitable(searching.rerank)
+    search = _awaitable(searching.search)
+    search_many = _awaitable(searching.search_many)
+    compare = _awaitable(comparing.compare)
+    explain = _awaitable(comparing.explain)
+    audit = _awaitable(tuning.audit)
+    sweep = _awaitable(tuning.sweep)
+    export = _awaitable(exporting.export)

@@ -9,10 +9,13 @@ import pytest
 from elasticsearch import Elasticsearch
 
 from reranker.cluster.connect import connect
-from reranker.launch import kept
+from reranker.launch import persistent
 from reranker.launch.runner import PACKAGES
 from reranker.testing.engines import is_address, shared_engine_url
+from tests.support.indices import forests, public_index
 from tests.support.proxy import as_elasticsearch, proxy
+
+__all__ = ["forests", "public_index"]
 
 DEFAULT_ENGINES = list(PACKAGES)
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -140,7 +143,7 @@ def engines_folder(monkeypatch):
         monkeypatch.setattr(tempfile, "tempdir", name)
         monkeypatch.setenv("RERANKER_STATE_DIR", f"{name}/state")
         yield Path(name)
-        kept.down(delete=True)
+        persistent.down(delete=True)
 
 
 def _shared(name):

@@ -30,7 +30,7 @@ def open_client(url: str | None) -> Any:
 
     url = url or os.environ.get("RERANKER_URL")
     if not url:
-        from reranker.launch.kept import running_url
+        from reranker.launch.persistent import running_url
 
         url = running_url()
     if not url:

@@ -8,7 +8,7 @@ from reranker.cli.context import emit
 from reranker.cli.options import Format, Output
 
 if TYPE_CHECKING:
-    from reranker.launch.slot import Engine
+    from reranker.launch.engine_directory import Engine
 
 app = Typer(help="Keep an engine running on this machine between commands.", no_args_is_help=True)
 
@@ -31,25 +31,25 @@ Delete = Annotated[bool, Option("--delete", help="Also delete its indices.")]
 @app.command()
 def up(engine: Choice = None, port: Port = None, format: Format = Output.TERMINAL) -> None:
     """Start the engine, with the indices that it had."""
-    from reranker.launch import kept
+    from reranker.launch import persistent
 
-    _report(kept.up(engine, port or 0), format)
+    _report(persistent.up(engine, port or 0), format)
 
 
 @app.command()
 def status(format: Format = Output.TERMINAL) -> None:
     """Say whether the engine is running, and where."""
-    from reranker.launch import kept
+    from reranker.launch import persistent
 
-    _report(kept.running(), format, "Start one with `reranker engine up`.")
+    _report(persistent.running(), format, "Start one with `reranker engine up`.")
 
 
 @app.command()
 def down(delete: Delete = False, format: Format = Output.TERMINAL) -> None:
     """Stop the engine. Its indices stay for the next `up`."""
-    from reranker.launch import kept
+    from reranker.launch import persistent
 
-    kept.down(delete=delete)
+    persistent.down(delete=delete)
     _report(None, format, f"Any indices that it had are {'deleted' if delete else 'kept'}.")
 
 

@@ -23,7 +23,7 @@ def opened(
     """A corpus with no URL is indexed into a temporary engine. All else is only read."""
     from reranker.api import Reranker
     from reranker.cluster.connect import connect
-    from reranker.search.request import BUDGET
+    from reranker.query.body import BUDGET
 
     with ExitStack() as stack:
         name, url = settings.index, settings.url
@@ -62,7 +62,7 @@ def query_from(text: Any, settings: "Experiment") -> Any:
 
 def policies_from(settings: "Experiment", default: Iterable[str] | None = None) -> list["Policy"]:
     """Checked before any engine is started."""
-    from reranker.operations import POLICIES
+    from reranker.operations.arguments import POLICIES
     from reranker.scoring.policy import Policy
 
     return [Policy.parse(text) for text in settings.policies or default or POLICIES]

@@ -42,7 +42,7 @@ def sweep(
     from rich.console import Console
 
     from reranker.inputs.queries import read_queries
-    from reranker.operations import BS, K1S, SWEPT
+    from reranker.operations.tuning import BS, K1S, SWEPT
     from reranker.reports import heat_map
 
     settings = experiment(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from reranker.comparison.evaluation import MEASURES
+from reranker.comparison.analysis.evaluation import MEASURES
 from reranker.comparison.findings import Comparison
 from reranker.comparison.wording import significant
 from reranker.errors import InputError

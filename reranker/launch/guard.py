@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from reranker.launch.slot import Slot
+from reranker.launch.engine_directory import EngineDirectory
 
 
 def guard(folder: Path, owner: int) -> None:
@@ -33,7 +33,7 @@ def _watch(folder: Path, owner: int) -> None:
         process = psutil.Process(owner)
         while folder.exists() and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.2)
-    Slot(folder).remove()
+    EngineDirectory(folder).remove()
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from reranker.launch.engine_directory import Engine, EngineDirectory
 from reranker.launch.folders import make_folder
 from reranker.launch.guard import guard
-from reranker.launch.slot import Engine, Slot
 
 
 @contextmanager
@@ -19,15 +19,15 @@ def temporary_engine(engine: str | None = None) -> Iterator[Engine]:
     `engine` is an OpenSearch version or a container image. The default is Elasticsearch in a
     container if a runtime answers, and otherwise a local OpenSearch.
     """
-    slot = Slot(Path(tempfile.gettempdir(), f"reranker-{uuid.uuid4().hex}"))
+    directory = EngineDirectory(Path(tempfile.gettempdir(), f"reranker-{uuid.uuid4().hex}"))
     try:
-        yield start_guarded(slot, engine, owner=os.getpid())
+        yield start_guarded(directory, engine, owner=os.getpid())
     finally:
-        slot.remove()
+        directory.remove()
 
 
-def start_guarded(slot: Slot, engine: str | None, owner: int) -> Engine:
+def start_guarded(directory: EngineDirectory, engine: str | None, owner: int) -> Engine:
     """Start the slot's engine unless it runs. It does not outlive the process `owner`."""
-    make_folder(slot.folder)
-    guard(slot.folder, owner)
-    return slot.start(engine)
+    make_folder(directory.folder)
+    guard(directory.folder, owner)
+    return directory.start(engine)

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from reranker.comparison.evaluation import MEASURES
+from reranker.comparison.analysis.evaluation import MEASURES
 from reranker.comparison.evidence import ENGINE
 from reranker.comparison.findings import Comparison
 from reranker.reports.text import printable

@@ -12,7 +12,7 @@ from reranker.errors import InputError
 from reranker.reports.files import check_writable, write_atomically
 from reranker.reports.tables import measure_label
 from reranker.reports.text import count, plain, sentence
-from reranker.tools.sweep import Cell, Sweep
+from reranker.sweep.tuning import Cell, Sweep
 
 _COLD, _HOT = (239, 243, 250), (24, 78, 160)
 

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
-from reranker.comparison.agreement import METHOD
+from reranker.comparison.analysis.agreement import METHOD
+from reranker.comparison.analysis.terms import is_saturated, labels, share
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document
 from reranker.comparison.findings import Comparison
-from reranker.comparison.terms import is_saturated, labels, share
 from reranker.comparison.wording import CAUSES
 from reranker.reports import tables
 from reranker.reports.pages import render_page

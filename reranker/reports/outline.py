@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from reranker.comparison.agreement import METHOD
+from reranker.comparison.analysis.agreement import METHOD
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document, QueryEvidence
 from reranker.comparison.findings import Comparison, Diff, MoveKind, Note
 from reranker.comparison.wording import count, quote, rank_text

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from reranker.comparison.evaluation import MAIN_MEASURE
+from reranker.comparison.analysis.evaluation import MAIN_MEASURE
+from reranker.comparison.analysis.orders import path_to
+from reranker.comparison.analysis.terms import is_saturated, labels, share
 from reranker.comparison.evidence import ENGINE, Document, Evidence, QueryEvidence
 from reranker.comparison.findings import (
     Cause,
@@ -12,8 +14,6 @@ from reranker.comparison.findings import (
     Move,
     MoveKind,
 )
-from reranker.comparison.orders import path_to
-from reranker.comparison.terms import is_saturated, labels, share
 from reranker.comparison.wording import CHANGES, count, percent, rank_text, significant
 
 MARKS: dict[MoveKind, str] = {"entered": "+", "left": "-", "up": "↑", "down": "↓"}

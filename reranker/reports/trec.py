@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote
 
-from reranker.comparison.evaluation import run_scores
+from reranker.comparison.analysis.evaluation import run_scores
 from reranker.comparison.findings import Comparison
 
 

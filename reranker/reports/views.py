@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator
 
+from reranker.audit import Audit, FieldAudit
 from reranker.comparison.wording import listing, quote
+from reranker.explain import Explanation, TermScore
+from reranker.export import Export
 from reranker.reports.outline import Block, Paragraph
 from reranker.reports.tables import Grid
 from reranker.reports.text import count, percent, printable, rank_text, shorten, significant
 from reranker.scoring.ranking import Ranking
-from reranker.search.texts import title_of
-from reranker.tools.audit import Audit, FieldAudit
-from reranker.tools.explain import Explanation, TermScore
-from reranker.tools.export import Export
+from reranker.stats.scan import title_of
 
 _SPLIT_TERMS = 20
 

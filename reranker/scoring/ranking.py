@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from reranker.cluster.plan import Json
 from reranker.scoring.policy import Policy
-from reranker.scoring.supplement import MeanIdf
+from reranker.scoring.policy_stats import MeanIdf
 
 _STALE = ("_explanation", "_shard", "_node", "sort")
 

@@ -10,9 +10,9 @@ from reranker.cluster.plan import Json
 from reranker.cluster.replies import complete
 from reranker.errors import InputError
 from reranker.scoring.policy import Policy, PolicyLike, as_policy
+from reranker.scoring.policy_stats import MeanIdf, PolicyStats
 from reranker.scoring.ranking import Ranking
 from reranker.scoring.rescoring import ANY_FIELD, Verified, best_first
-from reranker.scoring.supplement import MeanIdf, Supplement
 
 
 def rerank(
@@ -33,7 +33,7 @@ def rerank(
     reply, hits = opened(response)
     means = {} if mean_idf is None else _checked_means(mean_idf)
     verified = Verified.of(hits, tuple(field for field in means if ":" in field))
-    return ranked(reply, verified, policy, Supplement(means))
+    return ranked(reply, verified, policy, PolicyStats(means))
 
 
 def opened(response: Any) -> tuple[Json, list[Json]]:
@@ -55,14 +55,14 @@ def opened(response: Any) -> tuple[Json, list[Json]]:
     raise InputError("Expected one search response, with its hits under hits.hits.")
 
 
-def ranked(reply: Json, verified: Verified, policy: Policy, supplement: Supplement) -> Ranking:
-    scores = verified.scores(policy, supplement)
+def ranked(reply: Json, verified: Verified, policy: Policy, policy_stats: PolicyStats) -> Ranking:
+    scores = verified.scores(policy, policy_stats)
     order = best_first(scores, verified.engine_scores)
     hits = verified.hits
     return Ranking(
         policy,
         False,
-        supplement.means,
+        policy_stats.means,
         reply,
         [hits[i] for i in order.tolist()],
         scores[order].tolist(),

@@ -15,7 +15,7 @@ from reranker.scoring.bm25 import EXACT_BELOW, term_score
 from reranker.scoring.forest import Forest, Ints, Terms
 from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy
-from reranker.scoring.supplement import Supplement
+from reranker.scoring.policy_stats import PolicyStats
 
 Key: TypeAlias = tuple[str, str]  # a document's index and id
 
@@ -50,22 +50,24 @@ class Verified:
         scores = forest.evaluate(forest.terms.engine_scores())[: forest.hits]
         return Verified(self.hits, forest, scores.astype(np.float32).astype(float))
 
-    def scores(self, policy: Policy, supplement: Supplement, known: Floats | None = None) -> Floats:
+    def scores(
+        self, policy: Policy, policy_stats: PolicyStats, known: Floats | None = None
+    ) -> Floats:
         """`known` is what `term_scores` gave, for a caller that has it already."""
         if policy.scores_as_engine:
             return self.engine_scores
-        term_scores = self.term_scores(policy, supplement) if known is None else known
+        term_scores = self.term_scores(policy, policy_stats) if known is None else known
         return denoised(self.forest.evaluate(term_scores)[: self.forest.hits])
 
-    def term_scores(self, policy: Policy, supplement: Supplement) -> Floats:
+    def term_scores(self, policy: Policy, policy_stats: PolicyStats) -> Floats:
         terms = self.forest.terms
-        lengths = self.lengths(supplement) if policy.lengths == "exact" else terms.length
-        return scores_of(terms, lengths, policy, supplement)
+        lengths = self.lengths(policy_stats) if policy.lengths == "exact" else terms.length
+        return scores_of(terms, lengths, policy, policy_stats)
 
-    def lengths(self, supplement: Supplement) -> Floats:
+    def lengths(self, policy_stats: PolicyStats) -> Floats:
         lengths = self.forest.terms.length.copy()
         for row, key in self.rounded_lengths().items():
-            lengths[row] = supplement.lengths[key]
+            lengths[row] = policy_stats.lengths[key]
         return lengths
 
     def rounded_lengths(self) -> dict[int, tuple[str, str, str]]:
@@ -89,59 +91,59 @@ def denoised(scores: Floats) -> Floats:
     return (bits >> _NOISE_BITS << _NOISE_BITS).view(np.float64) + 0.0  # and no negative zero
 
 
-def scores_of(terms: Terms, lengths: Floats, policy: Policy, supplement: Supplement) -> Floats:
-    weights = boosts_of(terms, policy, supplement) * idfs_of(terms, policy, supplement)
+def scores_of(terms: Terms, lengths: Floats, policy: Policy, policy_stats: PolicyStats) -> Floats:
+    weights = boosts_of(terms, policy, policy_stats) * idfs_of(terms, policy, policy_stats)
     if policy.name == "tfidf":
         return weights * terms.freq
     average = terms.average
     if policy.counts == "live":
         average = np.array(
-            [supplement.censuses[label.field].average_length for label in terms.labels]
+            [policy_stats.live_counts[label.field].average_length for label in terms.labels]
         )
     k1 = terms.k1 if policy.k1 is None else policy.k1
     b = terms.b if policy.b is None else policy.b
     return term_score(weights, terms.freq, lengths, average, k1, b)
 
 
-def boosts_of(terms: Terms, policy: Policy, supplement: Supplement) -> Floats:
+def boosts_of(terms: Terms, policy: Policy, policy_stats: PolicyStats) -> Floats:
     if policy.k1_plus_one is None:
         return terms.boost
-    factored = [supplement.has_k1_plus_one[label.field] for label in terms.labels]
+    factored = [policy_stats.has_k1_plus_one[label.field] for label in terms.labels]
     boosts: Floats = terms.boost / np.where(factored, terms.k1 + 1, 1)
     if policy.k1_plus_one:
         boosts *= (terms.k1 if policy.k1 is None else policy.k1) + 1
     return boosts
 
 
-def idfs_of(terms: Terms, policy: Policy, supplement: Supplement) -> Floats:
-    n, N = counts_of(terms, policy, supplement)
+def idfs_of(terms: Terms, policy: Policy, policy_stats: PolicyStats) -> Floats:
+    n, N = counts_of(terms, policy, policy_stats)
     mean: Floats | float = nan
     if policy.uses_mean:
-        mean = _means(terms, 2 * n > N, supplement)
+        mean = _means(terms, 2 * n > N, policy_stats)
     idfs = policy.idf(n, N, mean)
     if policy.stop:
         dropped = [
-            label.text in supplement.stop_tokens.get(label.field, policy.stop)
+            label.text in policy_stats.stop_tokens.get(label.field, policy.stop)
             for label in terms.labels
         ]
         idfs = np.where(dropped, 0.0, idfs)
     return idfs
 
 
-def counts_of(terms: Terms, policy: Policy, supplement: Supplement) -> tuple[Floats, Floats]:
+def counts_of(terms: Terms, policy: Policy, policy_stats: PolicyStats) -> tuple[Floats, Floats]:
     if policy.counts != "live":
         return terms.n, terms.N
     n, N = terms.n.copy(), terms.N.copy()
     for row, label in enumerate(terms.labels):
-        census = supplement.censuses[label.field]
+        census = policy_stats.live_counts[label.field]
         N[row] = census.documents
-        if census.holding is not None:
-            n[row] = census.holding.get(label.text, 1)  # held by none, it scores nowhere
+        if census.doc_freq is not None:
+            n[row] = census.doc_freq.get(label.text, 1)  # held by none, it scores nowhere
     return n, N
 
 
-def _means(terms: Terms, needed: np.ndarray, supplement: Supplement) -> Floats | float:
-    means = supplement.means
+def _means(terms: Terms, needed: np.ndarray, policy_stats: PolicyStats) -> Floats | float:
+    means = policy_stats.means
     if ANY_FIELD in means:
         return means[ANY_FIELD].value
     found = np.full(len(terms), nan)

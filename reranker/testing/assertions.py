@@ -9,9 +9,9 @@ from reranker.errors import InputError
 
 if TYPE_CHECKING:
     from reranker.api import Reranker
+    from reranker.query.body import Query
     from reranker.reports.report import Report
     from reranker.scoring.policy import PolicyLike
-    from reranker.search.request import Query
 
 
 def assert_same_top(

@@ -32,20 +32,22 @@ def shared_engine_url(config: pytest.Config, engine: str | None) -> str:
     if engine and is_address(engine):
         return engine
 
+    from reranker.launch.engine_directory import EngineDirectory
     from reranker.launch.folders import make_folder
     from reranker.launch.runner import folder_name
-    from reranker.launch.slot import Slot
     from reranker.launch.temporary import start_guarded
 
     folder, owner = this_run(config)
     make_folder(Path(folder))
-    return start_guarded(Slot(Path(folder, folder_name(engine or "default"))), engine, owner).url
+    return start_guarded(
+        EngineDirectory(Path(folder, folder_name(engine or "default"))), engine, owner
+    ).url
 
 
 def remove_engines(config: pytest.Config) -> None:
     if _RUN in config.stash and (folder := Path(config.stash[_RUN][0])).exists():
-        from reranker.launch.slot import Slot
+        from reranker.launch.engine_directory import EngineDirectory
 
         for child in folder.iterdir():
-            Slot(child).remove()
+            EngineDirectory(child).remove()
         shutil.rmtree(folder)

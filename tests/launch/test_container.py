@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from testcontainers.core.docker_client import DockerClient
 
-from reranker.launch import kept, slot
+from reranker.launch import engine_directory, persistent
 from reranker.launch.temporary import temporary_engine
 from tests.launch.test_kept import check_indices_outlast_down
 from tests.launch.test_temporary import start_owner
@@ -26,7 +26,7 @@ def added(image):
 def test_a_runtime_that_answers_gets_one_container_on_loopback(
     image, added, engines_folder, monkeypatch
 ):
-    monkeypatch.setattr(slot, "DEFAULT_IMAGE", image)
+    monkeypatch.setattr(engine_directory, "DEFAULT_IMAGE", image)
     with temporary_engine() as engine:
         assert engine.description.endswith("in a container")
         (container,) = added()
@@ -39,7 +39,7 @@ def test_a_runtime_that_answers_gets_one_container_on_loopback(
 def test_an_image_that_cannot_be_had_gives_way_to_a_process(
     added, engines_folder, monkeypatch, capfd
 ):
-    monkeypatch.setattr(slot, "DEFAULT_IMAGE", "localhost/absent:1")
+    monkeypatch.setattr(engine_directory, "DEFAULT_IMAGE", "localhost/absent:1")
     with temporary_engine() as engine:
         assert engine.description.endswith("as a local process")
     assert "Using a local OpenSearch instead" in capfd.readouterr().err
@@ -55,5 +55,5 @@ def test_the_container_is_gone_after_its_owner_is_killed(image, added, engines_f
 
 def test_a_kept_container_keeps_its_indices_until_deleted(image, added, engines_folder):
     check_indices_outlast_down(image)
-    kept.down(delete=True)
+    persistent.down(delete=True)
     assert not added()

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.console import Console
 
-from reranker.comparison.analysis import analyse
+from reranker.comparison.analysis.analyse import analyse
 from reranker.comparison.evidence import Place
 from reranker.errors import InputError
 from reranker.reports.report import FORMATS, Report
 from reranker.reports.text import percent, printable, rank_text, significant
-from tests.reports.made_evidence import hostile_report, made_evidence, made_report, random_texts
+from tests.support.made_evidence import hostile_report, made_evidence, made_report, random_texts
 
 VERSION_1 = Path(__file__).with_name("report-version-1.json")
 

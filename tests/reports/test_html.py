@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.reports.made_evidence import HOSTILE, hostile_report, made_report, random_texts
+from tests.support.made_evidence import HOSTILE, hostile_report, made_report, random_texts
 
 TEXTS = {"a": "elm oak oak oak", "b": "elm fir bay", "c": "oak oak oak", "d": "oak yew", "e": "oak"}
 QUERIES = {"still": "fir", "moved": "oak elm", "empty": "nothing"}

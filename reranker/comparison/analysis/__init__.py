@@ -1,0 +1,1 @@
+"""Derives moves, causes and measures from evidence alone. No I/O."""

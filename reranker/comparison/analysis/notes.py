@@ -1,0 +1,115 @@
+"""The remarks that keep a reader from misreading the figures."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from reranker.comparison.analysis.terms import labels
+from reranker.comparison.evidence import INDEX_WIDE, Evidence, QueryEvidence
+from reranker.comparison.findings import Note, Summary, policy_names
+from reranker.comparison.wording import (
+    count,
+    listing,
+    quote,
+    rank_range,
+    significant,
+)
+
+
+def report_notes(evidence: Evidence, summaries: dict[str, Summary]) -> list[Note]:
+    return [*_warnings(evidence), *_remarks(evidence, summaries)]
+
+
+def _warnings(evidence: Evidence) -> Iterator[Note]:
+    if evidence.failures:
+        failed, total = len(evidence.failures), len(evidence.failures) + len(evidence.queries)
+        text = f"{failed:,} of {count(total, 'query', 'queries')} failed; no figure includes them."
+        yield Note("failed", text, warning=True)
+    if windows := [query.window for query in evidence.queries if query.window is not None]:
+        text = (
+            f"Approximate for {count(len(windows), 'query', 'queries')}: only the engine's first "
+            f"{max(windows):,} hits were reranked, and a policy may prefer a document below them."
+        )
+        yield Note("window", text, warning=True)
+    if evidence.absent:
+        text = (
+            f"The index lacks {count(len(evidence.absent), 'named or judged document')}: "
+            f"{listing([quote(id) for id in evidence.absent])}."
+        )
+        yield Note("absent", text, warning=True)
+
+
+def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note]:
+    if INDEX_WIDE in summaries:
+        yield Note(
+            "shards",
+            f"The engine scores with each shard's own statistics. {quote(INDEX_WIDE)} is its "
+            f"formula on those of all {evidence.shards:,} shards, which the policies use too.",
+        )
+    if presets := [quote(c.name) for c in evidence.columns if c.preset and c.kind == "policy"]:
+        yield Note(
+            "preset",
+            f"The ranking for {listing(presets, len(presets))} assumes the index's tokens. A "
+            "library that is given other tokens ranks differently.",
+        )
+    for field, statistics in evidence.fields.items():
+        if statistics.mean_idf is None:
+            continue
+        mean = f"The mean IDF of {quote(field)}, {significant(statistics.mean_idf)},"
+        if statistics.mean_idf < 0:
+            text = f"{mean} is negative, so `epsilon` gives saturated terms a negative weight too."
+            yield Note("negative-epsilon", text)
+        if statistics.mean_idf_exact is False:
+            yield Note("estimated-mean", f"{mean} is estimated from a sample of documents.")
+    if empty := [quote(query.id) for query in evidence.queries if not query.documents]:
+        text = f"{count(len(empty), 'query', 'queries')} matched nothing: {listing(empty)}."
+        yield Note("no-hits", text)
+    yield from _equal_columns(evidence.queries, policy_names(evidence))
+
+
+def query_notes(query: QueryEvidence, policies: list[str]) -> list[Note]:
+    notes = list(_equal_columns([query], policies))
+    if query.window is not None:
+        text = f"Approximate: only the engine's first {query.window:,} hits were reranked."
+        notes.insert(0, Note("window", text, warning=True))
+    for position, term in enumerate(query.terms):
+        if 2 * term.n != term.N:
+            continue
+        if zeros := [quote(name) for name in policies if term.idf[name] == 0]:
+            text = (
+                f"{quote(labels(query)[position])} is in exactly half the documents ({term.n:,} of "
+                f"{term.N:,}), so its raw IDF is 0 and it adds nothing under {listing(zeros)}."
+            )
+            notes.append(Note("half", text))
+    return [*notes, *_ties_at_the_cut(query, policies)]
+
+
+def _ties_at_the_cut(query: QueryEvidence, policies: list[str]) -> Iterator[Note]:
+    ties = []
+    for name in policies:
+        for last in query.top[name][-1:]:
+            place = query.documents[last].places[name]
+            if place.tie and place.tie[1] > len(query.top[name]):
+                ranks, score = rank_range(*place.tie), significant(place.score or 0)
+                ties.append(f"under {quote(name)}, ranks {ranks} tie at {score}")
+    if ties:
+        yield Note(
+            "tie", f"The engine's order decides which tied documents are listed: {'; '.join(ties)}."
+        )
+
+
+def _equal_columns(queries: list[QueryEvidence], policies: list[str]) -> Iterator[Note]:
+    """Policies that give every term the same IDF and every document the same score."""
+    terms = [term for query in queries for term in query.terms]
+    if not terms:
+        return
+    documents = [document for query in queries for document in query.documents]
+    groups: defaultdict[tuple[float | None, ...], list[str]] = defaultdict(list)
+    for name in policies:
+        scores = [document.places[name].score for document in documents]
+        groups[*(term.idf[name] for term in terms), *scores].append(quote(name))
+    for names in groups.values():
+        if len(names) > 1:
+            reason = "they give every query term the same IDF"
+            if not any(2 * term.n > term.N for term in terms):
+                reason = "no query term has a negative raw IDF (is in over half the documents)"
+            yield Note("equal-columns", f"{listing(names, len(names))} agree because {reason}.")

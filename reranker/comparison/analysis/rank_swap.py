@@ -1,0 +1,83 @@
+"""One document's move at one step, set against the documents that it changes places with."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reranker.comparison.analysis.orders import Order
+from reranker.comparison.evidence import Change, Match
+from reranker.comparison.wording import quote
+
+
+class Shift:
+    """What one step does to every term's contribution to every document of a query."""
+
+    def __init__(self, before: Order, after: Order, change: Change, labels: list[str]) -> None:
+        self.before = before
+        self.after = after
+        self.change = change
+        self.query = before.query
+        self.labels = labels
+
+    @cached_property
+    def gains(self) -> NDArray[np.float64]:
+        if not self.only_reweights:
+            return self.after.contributions - self.before.contributions
+        # When a dis_max changes its winner, the term that takes over gains without being the
+        # cause. So a gain is the change in IDF times what a unit of that IDF is worth.
+        old, new = (
+            np.array([t.idf[o.column] for t in self.query.terms]) for o in (self.before, self.after)
+        )
+        worth = np.maximum(
+            self.before.contributions / np.where(old, old, np.inf),
+            self.after.contributions / np.where(new, new, np.inf),
+        )
+        gains: NDArray[np.float64] = worth * (new - old)
+        return gains
+
+    @property
+    def only_reweights(self) -> bool:
+        # TF-IDF is the one formula that replaces the term frequency part as well.
+        return self.change == "idf" and self.after.column.partition("(")[0] != "tfidf"
+
+    def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
+        """The documents in the evidence that it overtakes (1) or falls behind (-1)."""
+        old, new = self.before.score_array, self.after.score_array
+        if direction > 0:
+            return np.flatnonzero((old > old[document]) & (new < new[document]))
+        return np.flatnonzero((old < old[document]) & (new > new[document]))
+
+    def name(self, term: int) -> str:
+        return quote(self.labels[term])
+
+
+class RankSwap:
+    """A rank changes only relative to others, so a cause is what sets it apart from its rivals."""
+
+    def __init__(self, shift: Shift, position: int, direction: int) -> None:
+        self.shift = shift
+        self.position = position
+        self.direction = direction
+        self.document = shift.query.documents[position]
+        self.matches: dict[int, Match] = {match.term: match for match in self.document.matches}
+        self.rivals = shift.rivals(position, direction)
+        self.own_gains = shift.gains[position]
+        # A document far down crosses none that we hold; the others then stand in for its rivals.
+        others = shift.gains[self.rivals] if len(self.rivals) else shift.gains
+        self.rival_gains = others.sum(axis=0) / len(others)
+        self.swings = direction * (self.own_gains - self.rival_gains)
+
+    def deciding_term(self) -> int | None:
+        """The term that does most to carry it past its rivals."""
+        return int(self.swings.argmax()) if self.swings.any() else None
+
+    def deciding_match(self) -> Match | None:
+        """The same, among the terms that it holds."""
+        return max(self.matches.values(), key=lambda match: self.swings[match.term], default=None)
+
+    @property
+    def others(self) -> str:
+        return (
+            "the documents that it passes" if self.direction > 0 else "the documents that pass it"
+        )

@@ -1,0 +1,1 @@
+"""What `Reranker` and `AsyncReranker` do, written once as plans."""

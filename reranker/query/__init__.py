@@ -1,0 +1,1 @@
+"""A search body as one tree. No I/O."""

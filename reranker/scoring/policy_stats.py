@@ -1,0 +1,41 @@
+"""What a policy may need to know beyond a reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class MeanIdf:
+    """The mean raw IDF of a field's whole vocabulary."""
+
+    value: float
+    exact: bool  # False: from a seeded sample, or from before the latest writes
+
+
+@dataclass(frozen=True)
+class LiveCounts:
+    """A field's counts as a library would take them: empty documents in, deleted ones out."""
+
+    documents: int
+    average_length: float
+    doc_freq: Mapping[str, int] | None  # n by term; None where the engine's n is right
+
+
+@dataclass
+class PolicyStats:
+    """Each entry is by field."""
+
+    means: dict[str, MeanIdf] = field(default_factory=dict)
+    live_counts: dict[str, LiveCounts] = field(default_factory=dict)
+    has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
+    stop_tokens: dict[str, set[str]] = field(default_factory=dict)
+    lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
+
+    def copy(self) -> "PolicyStats":
+        """One that can be added to on its own. Lengths belong to hits, so they stay behind."""
+        return PolicyStats(
+            dict(self.means),
+            dict(self.live_counts),
+            dict(self.has_k1_plus_one),
+            dict(self.stop_tokens),
+        )

@@ -1,1 +1,0 @@
-"""Plans that get statistics and the true top k from a cluster."""

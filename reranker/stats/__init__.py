@@ -1,0 +1,1 @@
+"""What the engine knows of an index: its layout, counts and vocabulary, at one moment."""

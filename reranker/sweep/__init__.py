@@ -1,0 +1,1 @@
+"""Tries many settings against judgements, from statistics that it reads once."""

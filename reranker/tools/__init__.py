@@ -1,1 +1,0 @@
-"""Questions about an index other than a comparison: audit, explain, sweep and export."""

@@ -1,0 +1,1 @@
+"""The true top k of a whole index under a policy."""
