@@ -90,6 +90,7 @@ class FieldStatistics(Struct, frozen=True):
     average_length: float
     mean_idf: float | None = None  # of the whole vocabulary, when a policy needed it
     mean_idf_exact: bool | None = None
+    type: str = "text"  # in the mapping
 
 
 class Curve(Struct, frozen=True):

@@ -83,9 +83,14 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def code(text: str) -> str:
+    """Text to copy from a sentence. Backticks mark it, so it cannot hold one."""
+    return "`" + (text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}") or " ") + "`"
+
+
 def quote(text: str) -> str:
-    """Someone else's text inside a sentence. Backticks mark it, so it cannot hold one."""
-    return "`" + shorten(text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}") or " ", 60) + "`"
+    """Someone else's text inside a sentence, cut short if it is long."""
+    return code(shorten(text, 60))
 
 
 def listing(items: Sequence[str], limit: int = 3) -> str:

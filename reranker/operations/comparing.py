@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from reranker.cluster.plan import Plan
+from reranker.errors import InputError
 from reranker.operations.arguments import POLICIES, Queries, Target, as_policies, by_id, listed
 from reranker.query.body import Query
 from reranker.scoring.policy import PolicyLike
@@ -34,14 +36,21 @@ def compare(
     exact ranks the report gives, however deep.
     """
     from reranker.comparison.analysis.analyse import analyse
+    from reranker.comparison.analysis.evaluation import checked_judgements
     from reranker.comparison.gather.comparing import Comparing
     from reranker.reports.report import Report
 
+    if not callable(progress):
+        raise InputError(f"progress must be a function of the queries done, not {progress!r}.")
+    if not isinstance(routing, str | None):
+        raise InputError(f"routing must be text, not {routing!r}.")
+    if judgements is not None:
+        judgements = checked_judgements(judgements)
     named = by_id(queries)
     request = partial(target.request, options={"size": size}, window=window)
     comparing = Comparing(target.index_cache, as_policies(policies, unmatched), request, routing)
-    judged = [str(id_) for query in named for id_ in (judgements or {}).get(query, ())]
-    followed = [str(id_) for id_ in listed(documents)]
+    judged = [id_ for query in named for id_ in (judgements or {}).get(query, ())]
+    followed = [_document_id(id_) for id_ in listed(documents)]
     evidence = yield from comparing.evidence(named, followed, judged, progress)
     return Report(analyse(evidence, judgements))
 
@@ -60,5 +69,11 @@ def explain(
 
     request = partial(target.request, options={"size": 1})
     comparing = Comparing(target.index_cache, as_policies(policies, unmatched), request, None)
-    evidence = yield from comparing.evidence({"": query}, [str(id)], [], lambda done: None)
+    evidence = yield from comparing.evidence({"": query}, [_document_id(id)], [], lambda done: None)
     return explanation(evidence, str(id))
+
+
+def _document_id(id_: object) -> str:
+    if not isinstance(id_, str | Integral) or id_ == "":
+        raise InputError(f"A document's id is text or a whole number, not {id_!r}.")
+    return str(id_)

@@ -3,14 +3,15 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import Self
-
-from rich.console import Console
+from typing import TYPE_CHECKING, Self
 
 from reranker.comparison.findings import Comparison, Diff, Summary
 from reranker.errors import InputError
 from reranker.reports import json_format, trec
 from reranker.reports.files import check_writable, write_all_atomically
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 # Imported on use, so that a format pays only for its own libraries.
 _MODULES = {
@@ -69,8 +70,10 @@ class Report:
         text: str = import_module(f"{__package__}.{_MODULES[format]}").render(self.comparison)
         return text
 
-    def print(self, console: Console | None = None) -> None:
+    def print(self, console: "Console | None" = None) -> None:
         """Write to standard output, as wide as the terminal and in colour if it has any."""
+        from rich.console import Console
+
         from reranker.reports import terminal
 
         terminal.show(self.comparison, console or Console())

@@ -1,8 +1,7 @@
 """Helpers for showing other people's text and our numbers."""
 
 import re
-
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from reranker.comparison.wording import (
     count,
@@ -12,6 +11,9 @@ from reranker.comparison.wording import (
     shorten,
     significant,
 )
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 __all__ = [
     "count",
@@ -39,8 +41,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _BREAKS.sub(" ", text))
 
 
-def plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "") -> "Text":
     """Printable text that Rich shows as it is, reading no markup or emoji codes in it."""
+    from rich.text import Text  # here, so that saving JSON needs no Rich
+
     return Text(printable(text), style)
 
 
@@ -49,7 +53,7 @@ def sentence_parts(text: str) -> list[tuple[str, bool]]:
     return [(part, bool(at % 2)) for at, part in enumerate(printable(text).split("`")) if part]
 
 
-def sentence(text: str, style: str = "") -> Text:
+def sentence(text: str, style: str = "") -> "Text":
     """One of our sentences for Rich, with what it quotes picked out."""
     result = plain(text, style)
     result.highlight_regex("`[^`]*`", "cyan")

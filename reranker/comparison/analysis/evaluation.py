@@ -1,6 +1,7 @@
 """Each column against relevance judgements, through ir_measures."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from statistics import fmean
 from typing import TypeAlias
 
@@ -27,8 +28,9 @@ def evaluate(
     evidence: Evidence, columns: list[str], judgements: Judgements
 ) -> tuple[Evaluation | None, list[Note]]:
     """Score the columns on the judged queries, and say which judgements match nothing."""
+    judgements = checked_judgements(judgements)
     queries = [query for query in evidence.queries if judgements.get(query.id)]
-    qrels = {query.id: checked_grades(query.id, judgements[query.id]) for query in queries}
+    qrels = {query.id: judgements[query.id] for query in queries}
     notes = list(_mismatches(evidence, judgements, qrels))
     if not {id for grades in qrels.values() for id in grades} - {*evidence.absent}:
         wrong = "document" if queries else "query"
@@ -68,8 +70,20 @@ def evaluate(
     return Evaluation(len(queries), measures, results, grades, method, verdict), notes
 
 
+def checked_judgements(judgements: Judgements) -> Judgements:
+    """The same judgements, with ids as text and grades as whole numbers."""
+    if not isinstance(judgements, Mapping):
+        raise InputError(
+            "judgements must map each query id to its documents' grades, as in "
+            f"{{'q1': {{'d1': 1}}}}, not be a {type(judgements).__name__}."
+        )
+    return {str(query): checked_grades(query, grades) for query, grades in judgements.items()}
+
+
 def checked_grades(query: str, grades: Mapping[str, int]) -> dict[str, int]:
-    if not isinstance(grades, Mapping) or not all(grade in _GRADES for grade in grades.values()):
+    if not isinstance(grades, Mapping) or not all(
+        isinstance(grade, Real) and grade in _GRADES for grade in grades.values()
+    ):
         raise InputError(
             f"The judgements for query {query!r} must map document ids to whole numbers from "
             f"{min(_GRADES):,} to {max(_GRADES):,}."

@@ -1,18 +1,22 @@
 """The remarks that keep a reader from misreading the figures."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 from reranker.comparison.analysis.terms import labels
-from reranker.comparison.evidence import INDEX_WIDE, Evidence, QueryEvidence
+from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Evidence, QueryEvidence
 from reranker.comparison.findings import Note, Summary, policy_names
 from reranker.comparison.wording import (
+    code,
     count,
     listing,
     quote,
     rank_range,
     significant,
 )
+
+_TEXT_TYPES = ("text", "search_as_you_type", "match_only_text")
 
 
 def report_notes(evidence: Evidence, summaries: dict[str, Summary]) -> list[Note]:
@@ -60,10 +64,39 @@ def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note
             yield Note("negative-epsilon", text)
         if statistics.mean_idf_exact is False:
             yield Note("estimated-mean", f"{mean} is estimated from a sample of documents.")
+    yield from _non_text_fields(evidence)
     if empty := [quote(query.id) for query in evidence.queries if not query.documents]:
         text = f"{count(len(empty), 'query', 'queries')} matched nothing: {listing(empty)}."
         yield Note("no-hits", text)
     yield from _equal_columns(evidence.queries, policy_names(evidence))
+
+
+def _non_text_fields(evidence: Evidence) -> Iterator[Note]:
+    """A clause on a keyword or a flag is usually meant as a fixed boost, but it has an IDF too."""
+    texts = [name for name, field in evidence.fields.items() if field.type in _TEXT_TYPES]
+    for name, field in evidence.fields.items():
+        if name in texts:
+            continue
+        terms = [term for query in evidence.queries for term in query.terms if term.field == name]
+        policies = [
+            policy
+            for policy in policy_names(evidence)
+            if any(not math.isclose(term.idf[policy], term.idf[ENGINE]) for term in terms)
+        ]
+        if not policies:
+            continue
+        text = (
+            f"The clause on the {field.type} field {quote(name)} is reweighted by "
+            f"{listing([quote(policy) for policy in policies])}."
+        )
+        if texts:
+            limited = _with_setting(policies[0], f'fields="{" ".join(texts)}"')
+            text += f" To keep its weight, limit the policy to the text: {code(limited)}."
+        yield Note("non-text-field", text)
+
+
+def _with_setting(policy: str, setting: str) -> str:
+    return f"{policy[:-1]}, {setting})" if policy.endswith(")") else f"{policy}({setting})"
 
 
 def query_notes(query: QueryEvidence, policies: list[str]) -> list[Note]:
