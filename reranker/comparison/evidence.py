@@ -54,6 +54,14 @@ class Place(Struct, frozen=True):
     tie: tuple[int, int] | None = None  # first and last rank of those with this score, if several
 
 
+class Mark(Struct, frozen=True, array_like=True):
+    """A stretch of shown text that the engine's analyzer turns into a term that matched."""
+
+    start: int  # in characters
+    end: int
+    term: int  # position in QueryEvidence.terms
+
+
 class Document(Struct, frozen=True):
     """A document that is in some column's top k, or that the user named."""
 
@@ -65,6 +73,8 @@ class Document(Struct, frozen=True):
     places: dict[str, Place]  # by column; a score less its matches' contributions is not BM25
     factor: float = 1.0  # what function_score or boosting multiplies its term scores by
     named: bool = False
+    title_marks: list[Mark] | None = None  # None: the engine was not asked, or would not say
+    excerpt_marks: list[Mark] | None = None
 
 
 class QueryEvidence(Struct, frozen=True):
