@@ -38,7 +38,8 @@ def test_a_field_may_be_called_script():
         ('{"terms": {"tag": {"index": "{{query}}"}}}', "does not take query text"),
         ('{"match": {"{{query}}": "a"}}', "cannot be a key"),
         ('{"match": {"text": {{query}}}}', "put the slot in quotes"),
-        ('{"match": {"text": "{{q}}"}}', "{{q}} is not filled in"),
+        ('{"match": {"text": "{{q}}"}}', 'has no "{{query}}"'),
+        ('{"match": {"text": "{{query}} {{#q}}"}}', "{{#q}} is not filled in"),
         ('{"match": {"text": "rye"}}', "has no"),
         ('{"query": {"match": {"text": "{{query}}"}}, "sort": []}', "remove 'sort'"),
         ('{"match": ', "not valid JSON"),
@@ -48,6 +49,24 @@ def test_a_field_may_be_called_script():
 def test_a_template_that_would_not_keep_text_as_text_is_refused(source, message):
     with pytest.raises(InputError, match=message):
         Template.load(source)
+
+
+def test_numeric_slots_take_numbers_and_query_text_is_no_slot():
+    template = Template.load(
+        '{"multi_match": {"query": "{{query}}", "fields": ["title^{{title}}", "text"], '
+        '"tie_breaker": {{ tie }}, "boost": "{{title}}"}}'
+    )
+    assert template.slots == ("title", "tie")
+    assert template.bind({"title": 20.0, "tie": 0.3}).fill("{{tie}}")["multi_match"] == {
+        "query": "{{tie}}",
+        "fields": ["title^20", "text"],
+        "tie_breaker": 0.3,
+        "boost": 20,
+    }
+    with pytest.raises(InputError, match="--param tie=NUMBER"):
+        template.bind({"title": 2}).fill("rye")
+    with pytest.raises(InputError, match="Did you mean 'title'"):
+        template.bind({"titel": 2})
 
 
 WORDS = ["rye", "oat", "AND", "OR", "NOT", "TO", "title", "ry"]
