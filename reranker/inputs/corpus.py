@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
 
 from reranker import limits
 from reranker.errors import InputError, LimitError
 from reranker.inputs.documents import Choice, Columns, Document, documents_of
+from reranker.inputs.exports import unwrapped
 from reranker.inputs.files import (
     STDIN,
     Problem,
@@ -23,12 +24,15 @@ from reranker.inputs.files import (
     suffix,
 )
 from reranker.inputs.json_rows import JSON_SUFFIXES, is_json, json_rows
-from reranker.inputs.names import listed
+from reranker.inputs.names import listed, plain
+from reranker.inputs.parquet import parquet_rows
+from reranker.inputs.sgml import is_sgml, sgml_rows
 from reranker.inputs.tables import Layout, split, table_rows, take_first_line, take_header
 
 _PROSE = {".txt", ".text", ".md", ".markdown", ".rst"}
 _DATA = {*JSON_SUFFIXES, ".csv", ".tsv", ".parquet"}
-_UNREADABLE = {".xlsx", ".xls", ".ods", ".pdf", ".docx", ".zip", ".tar", ".tgz", ".bz2", ".xz"}
+# The corpus of BEIR, WANDS and ESCI, and what stands beside it.
+_COLLECTIONS = {"corpus.*": "*", "product.*": "label.*", "*_products.*": "*_examples.*"}
 
 
 def read_corpus(
@@ -75,7 +79,7 @@ def _documents(
             for number, file in enumerate(_walk(path, _PROSE)):
                 yield _prose(file, file.relative_to(path))
                 report(done, min(1, number / total))
-        elif suffix(path) in _PROSE and not _has_columns(path, given):
+        elif suffix(path) in _PROSE and not (_has_columns(path, given) or _holds_documents(path)):
             if len(paths) == 1:
                 announce(f"{path}: one document, as it has no header line such as `text`")
             yield _prose(path, path)
@@ -86,18 +90,21 @@ def _documents(
 
 
 def _data_files(folder: Path, announce: Callable[[str], None]) -> list[Path]:
-    """A BEIR folder's corpus, or all of a folder's data files. None for anything else."""
+    """A test collection's corpus, or all of a folder's data files. None for anything else."""
     if not folder.is_dir():
         return []
-    beir = [path for path in sorted(folder.glob("corpus.*")) if suffix(path) in _DATA]
-    if len(beir) > 1:
-        raise InputError(f"{folder} holds {listed(path.name for path in beir)}; name one of them")
-    if beir:
-        return beir
+    for corpus, beside in _COLLECTIONS.items():
+        found = [path for path in sorted(folder.glob(corpus)) if suffix(path) in _DATA]
+        if found and any(folder.glob(beside)):
+            if len(found) > 1:
+                raise InputError(
+                    f"{folder} holds {listed(p.name for p in found)}; name one of them"
+                )
+            return found
     data: list[Path] = []
     prose, other = 0, 0
     for path in _walk(folder):
-        if suffix(path) in _DATA:
+        if suffix(path) in _DATA or _holds_documents(path):
             data.append(path)
         elif suffix(path) in _PROSE and path.stem.upper() not in ("README", "LICENSE", "SOURCE"):
             prose += 1
@@ -144,6 +151,15 @@ def _prose(path: Path, name: Path) -> Document | Problem:
     return Document(id_, text.strip(), where=str(path))
 
 
+def _holds_documents(path: Path) -> bool:
+    """TREC and `_bulk` files come with any suffix, or none."""
+    try:
+        with open_text(path) as file:
+            return is_sgml(file) or bool(re.match(r'\{\s*"(index|create)"\s*:\s*\{', file.start()))
+    except InputError:
+        return False
+
+
 def _has_columns(path: Path, given: Columns) -> bool:
     """Spreadsheets save tab-separated text as `.txt`."""
     if suffix(path) != ".txt":
@@ -161,17 +177,18 @@ def _has_columns(path: Path, given: Columns) -> bool:
 def _rows(
     path: Path, given: Columns, announce: Callable[[str], None], report: Callable[[float], None]
 ) -> Rows:
-    if suffix(path) in _UNREADABLE:
-        raise InputError(f"{path}: {suffix(path)} is not read; unpack it, or save it as CSV")
     if suffix(path) == ".parquet":
-        yield from _parquet_rows(path, report)
+        yield from parquet_rows(path, report)
         return
     with open_text(path) as file:
-        rows = (
-            map(_without_envelope, json_rows(file))
-            if is_json(file)
-            else table_rows(file, _layout(file, given, announce))
-        )
+        if is_json(file):
+            rows = _by_id(unwrapped(json_rows(file)), given)
+        elif is_sgml(file):
+            rows = sgml_rows(file)
+        elif re.match(r"<[\w?!][^<>]*>", file.start()):
+            raise InputError(f"{file.name}: of markup, only TREC's <DOC> is read; save it as JSONL")
+        else:
+            rows = table_rows(file, _layout(file, given, announce))
         for number, row in enumerate(rows):
             yield row
             if number % 500 == 0 and (share := file.share_read()):
@@ -192,28 +209,14 @@ def _layout(file: TextFile, given: Columns, announce: Callable[[str], None]) -> 
     return Layout("\t", names)
 
 
-def _without_envelope(row: Row | Problem) -> Row | Problem:
-    """Hits that were exported from an engine hold the document under `_source`."""
-    if isinstance(row, Row) and isinstance(row.cells.get("_source"), dict) and "_id" in row.cells:
-        return Row(row.where, {"_id": row.cells["_id"], **row.cells["_source"]})
-    return row
-
-
-def _parquet_rows(path: Path, report: Callable[[float], None]) -> Rows:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise InputError(
-            f"{path}: Parquet needs pyarrow, which the `parquet` extra adds"
-        ) from error
-    number = 0
-    try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            for batch in file.iter_batches(batch_size=256, use_threads=False):
-                for cells in batch.to_pylist():
-                    number += 1
-                    yield Row(f"{path}, row {number}", cells)
-                report(number / max(1, file.metadata.num_rows))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from error
+def _by_id(rows: Rows, given: Columns) -> Rows:
+    """A file's only object may map ids to texts or to documents."""
+    first = list(islice(rows, 2))
+    if len(first) == 1 and isinstance(row := first[0], Row):
+        keyed = given.known.isdisjoint(map(plain, row.cells))
+        if keyed and {*map(type, row.cells.values())} in ({str}, {dict}):
+            return (
+                Row(row.where, {"_id": id_, **(each if type(each) is dict else {"text": each})})
+                for id_, each in row.cells.items()
+            )
+    return chain(first, rows)

@@ -9,17 +9,28 @@ from msgspec import Struct
 
 from reranker.errors import InputError, suggestion
 from reranker.inputs.files import Problem, Row, Rows
-from reranker.inputs.names import as_id, as_text, find_column, listed, plain, vocabulary
+from reranker.inputs.names import (
+    DOC_ID,
+    ITEM_ID,
+    as_id,
+    as_text,
+    find_column,
+    listed,
+    looks_like_id,
+    plain,
+    vocabulary,
+)
 
 T = TypeVar("T")
 
-ID = ("_id", "id doc_id document_id docno corpus_id passage_id pid", "uid cord_uid pmid uuid")
-TITLE = ("title", "headline heading subject")
+ID = ("_id", f"id {DOC_ID}", "uid cord_uid pmid uuid", ITEM_ID)
+TITLE = ("title", "headline heading subject", "product_title product_name")
 TEXT = (
     "text",
     "contents content body abstract description passage document article full_text "
     "sentences sentence paragraph",
     "summary snippet",
+    "product_description",
 )
 
 
@@ -69,7 +80,7 @@ class Choice:
         return ", ".join(parts) + (f"; also kept: {listed(self.other)}" if self.other else "")
 
 
-def choose(columns: Sequence[str], given: Columns) -> Choice:
+def choose(columns: Sequence[str], given: Columns, sample: Sequence[Row] = ()) -> Choice:
     id_, title = (name and _existing(name, columns) for name in (given.id, given.title))
     text = [_existing(name, columns) for name in given.text]
     for name in given.keep:
@@ -81,6 +92,7 @@ def choose(columns: Sequence[str], given: Columns) -> Choice:
 
     if id_ is None:
         id_ = find_column(free(), ID, role="the id", fix="name it with --id-column")
+        id_ = id_ or _unusual_id(free(), sample)
     if title is None:
         title = find_column(free(), TITLE, role="the title", fix="name it with --title-column")
     if not text:
@@ -90,8 +102,29 @@ def choose(columns: Sequence[str], given: Columns) -> Choice:
         elif len(free()) == 1 and id_ and not title:
             text = free()
         elif free() or not title:
+            if given.known.isdisjoint(map(plain, columns)):  # they may be a first document
+                fix = f"add a header such as `id,text`, or if those are the column names, {fix}"
             raise InputError(f"none of {listed(columns)} is clearly the text; {fix}")
     return Choice(id_ or None, title or None, text, free())
+
+
+def _unusual_id(columns: Sequence[str], sample: Sequence[Row]) -> str | None:
+    """A name such as `movie_id` is the id where it leads the row and no value repeats.
+
+    Further along it may as well point to something else, and row numbers would match the wrong
+    judgements, so the user is asked.
+    """
+    found = [
+        name
+        for name in filter(looks_like_id, columns)
+        if len({str(row.cells.get(name)) for row in sample} - {"", "None"}) == len(sample) > 0
+    ]
+    if found and found[0] != columns[0]:
+        raise InputError(
+            f"the id could be {listed(found, ' or ')}; name it with --id-column, "
+            "or number the rows with --id-column ''"
+        )
+    return found[0] if found else None
 
 
 def documents_of(
@@ -99,18 +132,23 @@ def documents_of(
     rows: Rows,
     given: Columns,
     numbers: Iterator[int],
-    announce: Callable[[str, Choice], None],
+    announce: Callable[[str, Choice], None] | None = None,
 ) -> Iterator[Document | Problem]:
-    """Chooses the columns from the first rows, then makes a document of each row."""
+    """Chooses the columns from the first rows, then makes a document of each row.
+
+    With nobody to `announce` the choice to, only the usual names count.
+    """
     first, rows = look_ahead(rows)
-    seen = dict.fromkeys(key for row in first if isinstance(row, Row) for key in row.cells)
+    sample = [row for row in first if isinstance(row, Row)]
+    seen = dict.fromkeys(key for row in sample for key in row.cells)
     if not seen:
         raise InputError(str(first[0]) if first and isinstance(first[0], Problem) else _empty(name))
     try:
-        choice = choose(list(seen), given)
+        choice = choose(list(seen), given, sample if announce else ())
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    announce(name, choice)
+    if announce:
+        announce(name, choice)
     # JSON rows may leave out an empty title, so the first title can come late.
     title = choice.title or ("title" if given.title is None and "title" not in seen else None)
     content = {title, *choice.text}
@@ -142,7 +180,7 @@ def as_documents(items: Iterable[DocumentLike | Problem]) -> Iterator[Document |
     if all(isinstance(item, Document | Problem) for item in first):
         return rest  # type: ignore[return-value]
     rows = (_as_row(item, f"document {number}") for number, item in enumerate(rest, 1))
-    return documents_of("the documents", rows, Columns(), count(1), lambda *_: None)
+    return documents_of("the documents", rows, Columns(), count(1))
 
 
 def look_ahead(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:

@@ -16,6 +16,11 @@ from reranker.errors import InputError, LimitError
 StrPath: TypeAlias = str | os.PathLike[str]
 STDIN = Path("-")
 _GZIP_MAGIC = b"\x1f\x8b"
+_NOT_TEXT = {
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "save it as CSV"),
+    **dict.fromkeys([".pdf", ".docx"], "save it as text"),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4", ".z"], "unpack it"),
+}
 
 
 class Problem(NamedTuple):
@@ -119,6 +124,8 @@ class TextFile:
 def open_text(path: StrPath, *, held_in_memory: bool = False) -> Iterator[TextFile]:
     """Opens UTF-8 text, gzipped or not; `-` is standard input."""
     path = Path(path)
+    if advice := _NOT_TEXT.get(suffix(path)):
+        raise InputError(f"{path}: {suffix(path)} is not read; {advice}")
     with ExitStack() as stack:
         try:
             raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))

@@ -10,6 +10,9 @@ from reranker.errors import InputError
 # tier are an ambiguity.
 Names: TypeAlias = Sequence[str]
 
+DOC_ID = "doc_id document_id docno corpus_id passage_id pid"
+ITEM_ID = "product_id item_id article_id paper_id page_id asin sku"
+
 
 def plain(name: str) -> str:
     """`Doc ID`, `doc_id` and `docId` are one name. `_id` is not `id`."""
@@ -31,6 +34,11 @@ def find_column(columns: Iterable[str], names: Names, *, role: str, fix: str) ->
         if found:
             return found[0]
     return None
+
+
+def looks_like_id(name: str) -> bool:
+    """`movie_id`, `Movie ID` and `movieId`, but not `valid`."""
+    return bool(re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", name))
 
 
 def listed(names: Iterable[str], separator: str = ", ") -> str:

@@ -62,7 +62,8 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def table_rows(file: TextFile, layout: Layout) -> Rows:
+def table_rows(file: TextFile, layout: Layout, *, lone_cells: bool = False) -> Rows:
+    """With `lone_cells`, a row may end after its first cell."""
     header = list(layout.columns)
     needed = max((number for number, name in enumerate(header, 1) if name), default=0)
     names = [name or f"column {number}" for number, name in enumerate(header, 1)]
@@ -77,6 +78,8 @@ def table_rows(file: TextFile, layout: Layout) -> Rows:
                 raise LimitError(f"{where}: more than {limits.MAX_BLANK_LINES:,} rows are empty")
         elif cells == header and needed > 1:
             continue  # files that were joined end to end repeat their header
+        elif lone_cells and len(cells) == 1:
+            yield Row(where, dict.fromkeys(names, "") | {names[0]: cells[0]})
         elif len(cells) < needed or any(cells[len(header) :]):
             yield Problem(
                 where,

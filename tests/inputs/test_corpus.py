@@ -23,7 +23,33 @@ EXPECTED = [("007", "Rye", "dark, dense"), ("7", "", "café")]
 CSV = 'id,title,text\n007,Rye,"dark, dense"\n7,,café\n'
 TSV = "id\ttitle\ttext\n007\tRye\tdark, dense\n7\t\tcafé\n"
 JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
+SOURCES = {row["id"]: {"title": row["title"], "text": row["text"]} for row in ROWS}
+HITS = [{"_id": id_, "_source": source} for id_, source in SOURCES.items()]
+BULK = "".join(
+    f"{json.dumps({'index': {'_index': 'x', '_id': id_}})}\n{json.dumps(source)}\n"
+    for id_, source in SOURCES.items()
+)
+SGML = """<DOC>
+<DOCNO> 007 </DOCNO>
+<HEADLINE><P>Rye</P></HEADLINE>
+<TEXT>
+<P>dark,</P><!-- a remark -->
+<F P=100>dense
+</TEXT>
+</DOC>
+<doc><docno>7</docno>caf&eacute;</doc>
+"""
 FORMS = {
+    "bulk.ndjson": BULK,
+    "bulk.txt": BULK.replace('{"index', '{"create'),
+    "reply.json": json.dumps({"took": 1, "hits": {"hits": HITS}}, indent=1),
+    "by-id.json": json.dumps(SOURCES),
+    "ap890101": SGML,
+    "trec.txt": SGML,
+    "trec.xml": f'<?xml version="1.0"?>\n<docs>{SGML}</docs>',
+    "attribute.sgml": SGML.replace("<doc><docno>7</docno>", '<DOC id="7" type="story">'),
+    "wands.csv": TSV.replace("id\ttitle\ttext", "product_id\tproduct_name\tproduct_description"),
+    "movies.csv": CSV.replace("id", "movieId"),
     "lines.jsonl": JSONL,
     "lines.json": JSONL,
     "blank-lines.jsonl": "\n" + JSONL.replace("\n", "\n \n"),
@@ -31,9 +57,7 @@ FORMS = {
     "array.json": json.dumps(ROWS),
     "array.jsonl": json.dumps(ROWS, indent=2),
     "from-jq.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
-    "hits.json": json.dumps(
-        [{"_id": r["id"], "_source": {"title": r["title"], "text": r["text"]}} for r in ROWS]
-    ),
+    "hits.json": json.dumps(HITS),
     "plain.csv": CSV,
     "no-last-newline.csv": CSV.rstrip(),
     "excel.csv": "\ufeff" + CSV.replace("\n", "\r\n") + ",,\r\n,,\r\n",
@@ -102,6 +126,37 @@ def test_a_beir_folder_gives_its_corpus_only(write, tmp_path):
     assert triples(tmp_path) == EXPECTED
 
 
+def test_a_wands_folder_gives_its_products_only(write, tmp_path):
+    write("product.csv", FORMS["wands.csv"])
+    write("label.csv", "id\tquery_id\tproduct_id\tlabel\n0\t0\t7\tExact\n")
+    assert triples(tmp_path) == EXPECTED
+
+
+def test_a_folder_of_trec_files_with_their_other_elements(write, tmp_path):
+    write("ft/ft911", "<DOC><DOCNO>a</DOCNO><DATE>1991</DATE><TEXT>R&D &amp; 1 < 2</TEXT></DOC>")
+    page = "<html><head><title>Rye</title></head><body><b>dark</b> loaf</body></html>"
+    write("web.txt", f"<DOC><DOCNO>b</DOCNO><DOCHDR>HTTP/1.1 200</DOCHDR>{page}</DOC>")
+    assert triples(tmp_path) == [("a", "", "R&D & 1 < 2"), ("b", "Rye", "dark loaf")]
+    assert next(read_corpus(tmp_path)).extra == {"tags.date": "1991"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("a.ndjson", '{"index": {"_id": "x"}}\n' + BULK, "no document follows this action"),
+        ("a.sgml", "<DOC><DOCNO>x</DOCNO>\n" + SGML, "this <DOC> is not closed"),
+    ],
+)
+def test_half_a_document_costs_no_other(write, name, content, reason):
+    path = write(name, content)
+    assert triples(path) == [Problem(f"{path}, line 1", reason), *EXPECTED]
+
+
+def test_a_column_of_other_ids_is_not_the_documents(write):
+    path = write("a.csv", "author_id,text\n5,rye\n5,oat\n")
+    assert triples(path) == [("1", "", "rye"), ("2", "", "oat")]
+
+
 def test_clustrec_covid(data):
     documents = list(read_corpus(data / "clustrec-covid"))
     assert len(documents) == 2284
@@ -142,6 +197,8 @@ def test_tsv_without_a_header_or_quoting(write):
         ("id,body,abstract", "text could be 'body' or 'abstract'; name one or more with --text-"),
         ("id,doc_id,text", "id could be 'id' or 'doc_id'; name it with --id-column"),
         ("a,b,c", "none of 'a', 'b', 'c' is clearly the text"),
+        ("text,year,movie_id", "id could be 'movie_id'; name it with --id-column, or number"),
+        ("oak,elm,ash", "add a header"),
         ("id,title,year", "is clearly the text"),
         ("id,text,text", "two columns are named 'text'"),
     ],
@@ -204,8 +261,12 @@ def test_a_broken_row_is_reported_with_its_line_and_costs_no_other(write, name, 
         ("a.csv", "id,text\n", "holds no documents"),
         ("a.jsonl", "", "holds no documents"),
         ("a.xlsx", "PK", "save it as CSV"),
+        ("a.xml", "<books>\n<book>Rye</book>\n</books>", "only TREC's <DOC> is read"),
+        ("a.sgml", SGML + "<DOCNO>8</DOCNO>", "line 10: text stands outside any <DOC>"),
+        ("a.ndjson", BULK + '{"delete": {"_id": "7"}}', "line 5: this action deletes"),
+        ("a.ndjson", BULK + '{"update": {"_id": "7"}}\n{"doc": {}}', "line 5: this action changes"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_file_that_cannot_be_read_on_is_an_error(write, name, content, message):
     with pytest.raises(InputError, match=message):

@@ -78,6 +78,13 @@ def test_dsl_clauses(write):
     assert read_queries(write("q.tsv", f"id\tquery\na\t{json.dumps(clause)}")) == {"a": clause}
 
 
+def test_a_body_keeps_what_bears_on_the_ranking(write):
+    body = {"query": {"match": {"text": "rye"}}, "collapse": {"field": "shop"}}
+    assert read_queries(write("q.jsonl", json.dumps({"id": "a", **body}))) == {"a": body}
+    cell = json.dumps({"size": 5, **body})
+    assert read_queries(write("q.tsv", f"id\tquery\na\t{cell}")) == {"a": body}
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -91,7 +98,6 @@ def test_dsl_clauses(write):
         ("q.jsonl", '// exported\n{"text": "rye"}', "line 1: not valid JSON"),
         ("q.jsonl", '{"id": 1, "a": "x", "b": "y"}', "none of 'a', 'b' is the query"),
         ("q.jsonl", '{"query": {"match": {}, "term": {}}}', "one clause"),
-        ("q.jsonl", '{"query": {"match_all": {}}, "rescore": {}}', "remove 'rescore'"),
         ("q.txt", "\n", "holds no queries"),
     ],
 )

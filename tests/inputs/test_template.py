@@ -41,7 +41,6 @@ def test_a_field_may_be_called_script():
         ('{"match": {"text": "{{q}}"}}', 'has no "{{query}}"'),
         ('{"match": {"text": "{{query}} {{#q}}"}}', "{{#q}} is not filled in"),
         ('{"match": {"text": "rye"}}', "has no"),
-        ('{"query": {"match": {"text": "{{query}}"}}, "sort": []}', "remove 'sort'"),
         ('{"match": ', "not valid JSON"),
         ("missing.json", "cannot read missing.json"),
     ],
@@ -49,6 +48,12 @@ def test_a_field_may_be_called_script():
 def test_a_template_that_would_not_keep_text_as_text_is_refused(source, message):
     with pytest.raises(InputError, match=message):
         Template.load(source)
+
+
+def test_a_body_keeps_what_bears_on_the_ranking():
+    body = {"query": {"match": {"text": "{{query}}"}}, "collapse": {"field": "shop"}}
+    filled = Template(body | {"size": 5}).fill("rye")
+    assert filled == body | {"query": {"match": {"text": "rye"}}}
 
 
 def test_numeric_slots_take_numbers_and_query_text_is_no_slot():
