@@ -1,6 +1,7 @@
 """A sweep as a heat map, for a terminal or a page."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from rich.console import Console
@@ -14,7 +15,21 @@ from reranker.reports.tables import measure_label
 from reranker.reports.text import count, plain, sentence
 from reranker.sweep.tuning import Cell, Sweep
 
-_COLD, _HOT = (239, 243, 250), (24, 78, 160)
+# From the lowest value to the highest. The highest stands out most from the page.
+_LIGHT = (239, 243, 250), (24, 78, 160)
+_DARK = (32, 40, 52), (150, 196, 255)
+
+
+class Shade(NamedTuple):
+    background: str
+    ink: str
+
+
+class Square(NamedTuple):
+    cell: Cell
+    light: Shade
+    dark: Shade
+    is_engine: bool
 
 
 class Panel(msgspec.Struct):
@@ -22,25 +37,41 @@ class Panel(msgspec.Struct):
 
     policy: str
     columns: list[str]
-    rows: dict[str, list[tuple[Cell, str, str]]]  # each with its background and its ink
+    rows: dict[str, list[Square]]
 
 
 def panels(sweep: Sweep) -> list[Panel]:
-    # The lowest quarter shares a colour: one bad policy would wash out the rest.
-    values = sorted(cell.tuning for cell in sweep.cells)
-    low, high = values[len(values) // 4], values[-1]
+    low, high = _extent(sweep)
+    engine = sweep.engine
     found: dict[str, Panel] = {}
     for cell in sweep.cells:
         panel = found.setdefault(cell.policy, Panel(cell.policy, [], {}))
         if (b := _label(cell.b)) not in panel.columns:
             panel.columns.append(b)
         heat = max(cell.tuning - low, 0) / (high - low) if high > low else 0.0
-        shade = "#" + "".join(
-            f"{round(c + heat * (h - c)):02x}" for c, h in zip(_COLD, _HOT, strict=True)
-        )
-        ink = "#ffffff" if heat > 0.7 else "#000000"
-        panel.rows.setdefault(_label(cell.k1), []).append((cell, shade, ink))
+        square = Square(cell, _shade(heat, _LIGHT), _shade(heat, _DARK), _is_engine(cell, engine))
+        panel.rows.setdefault(_label(cell.k1), []).append(square)
     return list(found.values())
+
+
+def _extent(sweep: Sweep) -> tuple[float, float]:
+    """The lowest quarter shares a colour: one bad policy would wash out the rest."""
+    values = sorted(cell.tuning for cell in sweep.cells)
+    return values[len(values) // 4], values[-1]
+
+
+def _is_engine(cell: Cell, engine: Cell) -> bool:
+    """`lucene` at the engines' default k1 and b, if the index scores as that does."""
+    alike = (cell.tuning, cell.held_out) == (engine.tuning, engine.held_out)
+    return alike and (cell.policy, cell.k1, cell.b) == (engine.policy, 1.2, 0.75)
+
+
+def _shade(heat: float, ramp: tuple[tuple[int, ...], tuple[int, ...]]) -> Shade:
+    channels = [round(cold + heat * (hot - cold)) for cold, hot in zip(*ramp, strict=True)]
+    linear = [((channel / 255 + 0.055) / 1.055) ** 2.4 for channel in channels]
+    luminance = 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+    # Here black and white contrast equally with the background, at 4.58 to 1 by WCAG's formula.
+    return Shade("#" + bytes(channels).hex(), "#000000" if luminance > 0.179 else "#ffffff")
 
 
 def caption(sweep: Sweep) -> str:
@@ -73,7 +104,7 @@ def show(sweep: Sweep, console: Console) -> None:
                 Text(
                     f" {cell.tuning:.4f}{'*' if cell == sweep.winner else ' '}", f"{ink} on {shade}"
                 )
-                for cell, shade, ink in cells
+                for cell, (shade, ink), *_ in cells
             )
             table.add_row(Text(f"{k1} "), *marked)
         console.print("", plain(panel.policy, "bold"), table, sep="\n")
@@ -95,10 +126,13 @@ def save(sweep: Sweep, path: Path) -> None:
     values = {
         "sweep": sweep,
         "panels": panels(sweep),
+        "extent": _extent(sweep),
+        "ramps": [[_shade(heat, ramp).background for heat in (0, 1)] for ramp in (_LIGHT, _DARK)],
         "caption": caption(sweep),
         "verdict": verdict(sweep),
     }
-    return write_atomically(path, render_page("sweep.html", f"Sweep: {sweep.index}", (), **values))
+    page = render_page("sweep.html", f"Sweep: {sweep.index}", ["sweep.js"], **values)
+    return write_atomically(path, page)
 
 
 def _label(value: float | None) -> str:

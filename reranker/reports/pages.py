@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -11,6 +12,9 @@ from markupsafe import Markup, escape
 
 from reranker.reports import text
 from reranker.reports.tables import ratio
+
+# The scripts that draw one query, for any page.
+COMPONENTS = ("dom.js", "idf_figure.js", "rank_figure.js", "hits.js", "detail.js")
 
 
 def render_page(template: str, title: str, scripts: Sequence[str] = (), **values: object) -> str:
@@ -24,6 +28,11 @@ def render_page(template: str, title: str, scripts: Sequence[str] = (), **values
     )
 
 
+def embedded(data: object) -> Markup:
+    """JSON for a script element, which no text in it can end."""
+    return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -34,7 +43,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (text.count, text.percent, text.shorten, text.significant, ratio)
+    helpers = (text.count, text.percent, text.printable, text.shorten, text.significant, ratio)
     environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.filters["sentence"] = _sentence
     return environment

@@ -1,5 +1,5 @@
 // Elements are built from text nodes only, so nothing from a document or a query is read as markup.
-const overview = JSON.parse(document.getElementById("overview").textContent);
+const byId = (id) => document.getElementById(id);
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -16,7 +16,7 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const series = (column) => `series-${overview.series[column]}`;
+const series = (legend, column) => `series-${legend.series[column]}`;
 
 const sentence = (text) =>
   text.split("`").map((part, at) => (at % 2 ? html("code", {}, part) : part));
@@ -34,17 +34,49 @@ const signed = (value) => (value > 0 ? "+" : "") + value.toFixed(3);
 const termChip = (label, saturated) =>
   html("code", { class: saturated ? "term saturated" : "term" }, shorten(label, 60));
 
-function table(caption, header, rows) {
-  const cell = (tag) => (content, at) => html(tag, { class: at === 0 && "label" }, content);
-  return html("table", {},
+const card = (...content) => html("div", { class: "card scroll", tabindex: 0 }, content);
+
+// The address holds a page's whole state, so a view can be reloaded and linked to.
+const addressState = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+
+const addressOf = (state) => `#${new URLSearchParams(Object.entries(state).filter(([, value]) => value))}`;
+
+function table(caption, header, rows, style) {
+  const heading = (content, at) => html("th", { scope: "col", class: at === 0 && "label" }, content);
+  const cell = (content, at) => html("td", at ? { "data-label": header[at].textContent ?? header[at] } : { class: "label" }, content);
+  return html("table", { class: style },
     caption && html("caption", {}, caption),
-    html("thead", {}, html("tr", {}, header.map(cell("th")))),
-    html("tbody", {}, rows.map((row) => html("tr", {}, row.map(cell("td"))))));
+    html("thead", {}, html("tr", {}, header.map(heading))),
+    html("tbody", {}, rows.map((row) => html("tr", {}, row.map(cell)))));
 }
 
-// Each query is stored deflated and is read only when shown, so a long report opens at once.
-function loadQuery(position) {
-  const packed = atob(document.getElementById(`query-${position}`).textContent);
-  const bytes = Uint8Array.from(packed, (character) => character.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+// Figures are drawn at the width that they are shown at, so their text keeps its size.
+const FIGURE_HEIGHT = 290;
+
+const scale = (low, high, start, end) => (value) => start + ((value - low) / (high - low)) * (end - start);
+
+function figure(caption, draw, ...footer) {
+  // The ruler has no height, so drawing does not set off its observer again.
+  const [ruler, canvas] = [html("div"), html("div", { style: `min-height: ${FIGURE_HEIGHT}px` })];
+  const observer = new ResizeObserver(([{ contentRect: { width } }]) => {
+    if (!ruler.isConnected) observer.disconnect();
+    else if (width) canvas.replaceChildren(draw(width));
+  });
+  observer.observe(ruler);
+  return html("figure", { class: "card" }, html("figcaption", {}, caption), ruler, canvas, footer);
+}
+
+const pen = document.createElement("canvas").getContext("2d");
+
+function labelWidth(text, weight = 400) {
+  pen.font = `${weight} 11.5px ${getComputedStyle(document.body).fontFamily}`;
+  return pen.measureText(text).width;
+}
+
+// As much of a label as fits in so many pixels.
+function fitted(text, width, weight) {
+  if (labelWidth(text, weight) <= width) return text;
+  const characters = [...text].slice(0, Math.max(Math.ceil(width / 2), 1));
+  while (characters.length > 1 && labelWidth(`${characters.join("")}…`, weight) > width) characters.pop();
+  return `${characters.join("")}…`;
 }

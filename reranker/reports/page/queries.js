@@ -1,99 +1,113 @@
-// The query table: sorted, filtered and shown a page at a time.
+// The report's table of queries: sorted, filtered and shown a page at a time.
 const PAGE = 10;
-const view = { measure: "rbo", sort: null, descending: false, page: 0, current: null };
-const control = (id) => document.getElementById(id);
+const overview = JSON.parse(byId("overview").textContent);
+const { legend } = overview;
+const choices = legend.shown.slice(1);
 const collator = new Intl.Collator("en", { numeric: true });
 
-function sortValue(query) {
-  if (view.sort === "query") return query.id;
-  if (view.sort === "term") return query.term || null;
-  return query.values[view.measure]?.[view.sort] ?? null;
+// The address, with a default for whatever it lacks or gets wrong.
+function view() {
+  const asked = addressState();
+  return {
+    ...asked,
+    column: choices.find((column) => legend.columns[column] === asked.policy) ?? overview.policy,
+    measure: Object.hasOwn(overview.measures, asked.measure) ? asked.measure : "rbo",
+    sort: ["query", "term", "policy"].includes(asked.sort) ? asked.sort : null,
+    descending: asked.order === "descending",
+  };
 }
 
-function visibleQueries() {
-  const words = control("filter").value.toLowerCase().split(/\s+/);
-  const positions = overview.worst.filter((position) => {
-    const { id, text, term, changed } = overview.queries[position];
-    const searched = `${id} ${text} ${term}`.toLowerCase();
-    return (changed || !control("changed").checked) && words.every((word) => searched.includes(word));
+// Positions of the queries, most changed first under the chosen policy.
+function byChange(column) {
+  const rbo = (position) => overview.queries[position].values.rbo[column];
+  return overview.worst.toSorted((first, second) => rbo(first) - rbo(second));
+}
+
+function visibleQueries({ column, measure, sort, descending, filter = "", changed }) {
+  const words = filter.toLowerCase().split(/\s+/);
+  const positions = byChange(column).filter((position) => {
+    const query = overview.queries[position];
+    const searched = `${query.id} ${query.text} ${query.terms[column]?.[0] ?? ""}`.toLowerCase();
+    return (!changed || query.changed.includes(column)) && words.every((word) => searched.includes(word));
   });
-  if (view.sort === null) return positions;
-  return positions.sort((first, second) => {
-    const [a, b] = [first, second].map((position) => sortValue(overview.queries[position]));
+  const key = ({ id, terms, values }) => ({ query: id, term: terms[column]?.[0], policy: values[measure]?.[column] })[sort] ?? null;
+  return !sort ? positions : positions.sort((first, second) => {
+    const [a, b] = [first, second].map((position) => key(overview.queries[position]));
     if (a === null || b === null) return (a === null) - (b === null);
-    return (view.descending ? -1 : 1) * (typeof a === "string" ? collator.compare(a, b) : a - b);
+    return (descending ? -1 : 1) * (typeof a === "string" ? collator.compare(a, b) : a - b);
   });
 }
 
-function measureCell(query, column) {
-  const value = query.values[view.measure]?.[column];
-  if (value === undefined) return html("td", { class: "muted" }, "unjudged");
-  if (overview.measures[view.measure].gain) {
-    return html("td", { class: value > 0 ? "good" : value < 0 ? "bad" : "muted" }, value ? signed(value) : "0");
-  }
-  return html("td", { class: value < 1 ? series(column) : "muted" },
-    value < 1 && svg("svg", { width: 40, height: 6, "aria-hidden": true },
-      svg("rect", { width: 40 * Math.max(value, 0), height: 6 })),
+function measureCell(query, column, { measure, column: chosen }) {
+  const value = query.values[measure]?.[column];
+  const cell = (style, ...content) => html("td", { class: `${style} ${column === chosen ? "chosen" : ""}` }, content);
+  if (value === undefined) return cell("muted", "unjudged");
+  if (overview.measures[measure].gain) return cell(value > 0 ? "good" : value < 0 ? "bad" : "muted", value ? signed(value) : "0");
+  return cell(value < 1 ? series(legend, column) : "muted",
+    value < 1 && svg("svg", { width: 40, height: 6, "aria-hidden": true }, svg("rect", { width: 40 * Math.max(value, 0), height: 6 })),
     ratio(value));
 }
 
-function drawRows() {
-  const positions = visibleQueries();
-  const start = view.page * PAGE;
-  const page = positions.slice(start, start + PAGE);
-  document.querySelector("#queries tbody").replaceChildren(...page.map((position) => {
-    const query = overview.queries[position];
-    const link = { class: "clip", href: `#query=${position}`, title: shorten(query.text, 500), click() {
-      if (location.hash === link.href) showQuery();
-    } };
-    return html("tr", {},
-      html("td", { class: "label" }, html("a", link,
-        query.id !== query.text && html("bdi", { class: "muted" }, `${shorten(query.id, 24)} `), shorten(query.text, 200))),
-      html("td", { class: "label" }, query.term && termChip(query.term, query.saturated)),
-      overview.shown.slice(1).map((column) => measureCell(query, column)));
-  }));
-  markCurrent(view.current);
-  control("count").textContent = page.length
-    ? `${start + 1}–${start + page.length} of ${positions.length.toLocaleString("en")}${view.sort === null ? ", most changed first" : ""}`
-    : "No query matches the filter.";
-  control("earlier").disabled = view.page === 0;
-  control("later").disabled = start + PAGE >= positions.length;
-  control("earlier").hidden = control("later").hidden = positions.length <= PAGE;
+function queryRow(position, state, current) {
+  const query = overview.queries[position];
+  const term = query.terms[state.column];
+  const link = {
+    href: addressOf({ ...addressState(), query: query.id, policy: legend.columns[state.column] }),
+    title: shorten(`${query.id}: ${query.text}`, 500),
+    "aria-current": position === current && "true",
+  };
+  return html("tr", {},
+    html("td", { class: "label" }, html("a", link,
+      query.id !== query.text && html("bdi", { class: "muted clip id" }, query.id),
+      html("bdi", { class: "clip text" }, shorten(query.text, 300)))),
+    html("td", { class: "label" }, term && termChip(...term)),
+    choices.map((column) => measureCell(query, column, state)));
 }
 
-function markCurrent(position) {
-  view.current = position;
-  for (const link of document.querySelectorAll("#queries tbody a")) {
-    link.ariaCurrent = link.hash === `#query=${position}` ? "true" : null;
+function drawTable(state, current) {
+  const positions = visibleQueries(state);
+  const last = Math.max(Math.ceil(positions.length / PAGE), 1);
+  const page = Math.min(Math.max(parseInt(state.page) || 1, 1), last);
+  const start = (page - 1) * PAGE;
+  const rows = positions.slice(start, start + PAGE).map((position) => queryRow(position, state, current));
+  document.querySelector("#queries tbody").replaceChildren(...rows);
+  for (const header of document.querySelectorAll("#queries th")) {
+    const { sort, column } = header.dataset;
+    const chosen = Number(column) === state.column;
+    header.classList.toggle("chosen", chosen);
+    header.ariaSort = sort === state.sort && (chosen || !column) ? (state.descending ? "descending" : "ascending") : null;
   }
+  byId("count").textContent = rows.length
+    ? `${start + 1}–${start + rows.length} of ${positions.length.toLocaleString("en")}${state.sort ? "" : ", most changed first"}`
+    : "No query matches the filter.";
+  byId("filter").value = state.filter ?? "";
+  byId("changed").checked = Boolean(state.changed);
+  byId("measure").value = state.measure;
+  Object.assign(byId("page"), { value: page, max: last });
+  byId("last").textContent = last.toLocaleString("en");
+  // A button that is really disabled would drop the keyboard's focus.
+  byId("earlier").ariaDisabled = page === 1;
+  byId("later").ariaDisabled = page === last;
+  byId("pages").hidden = last === 1;
 }
 
-function update(change) {
-  Object.assign(view, { page: 0 }, change);
-  drawRows();
-}
-
-function sortHeader(key, label) {
-  const header = html("th", { scope: "col", class: typeof key === "string" && "label" },
-    html("button", { click() {
-      update({ sort: key, descending: view.sort === key && !view.descending });
-      for (const other of header.parentElement.children) other.ariaSort = null;
-      header.ariaSort = view.descending ? "descending" : "ascending";
-    } }, label));
-  return header;
-}
-
-if (overview.queries.length) {
+// `change` is called with the keys of the address that a control sets.
+function setUpTable(change) {
+  const header = (sort, label, column) => html("th", {
+    scope: "col", class: column ? series(legend, column) : "label", "data-sort": sort, "data-column": column,
+  }, html("button", { click({ target }) {
+    const order = target.parentElement.ariaSort === "ascending" && "descending";
+    change({ sort, order, page: null, ...(column && { policy: legend.columns[column] }) });
+  } }, label));
   document.querySelector("#queries thead").append(html("tr", {},
-    sortHeader("query", "query"), sortHeader("term", "deciding term"),
-    overview.shown.slice(1).map((column) => sortHeader(column, overview.columns[column]))));
-  fill(control("measure"), { change: (event) => update({ measure: event.target.value }) },
+    header("query", "query"), header("term", "deciding term"),
+    choices.map((column) => header("policy", legend.columns[column], column))));
+  fill(byId("measure"), { change: ({ target }) => change({ measure: target.value, page: null }) },
     Object.entries(overview.measures).map(([value, { label }]) => html("option", { value }, label)));
-  fill(control("filter"), { input: () => update({}) }, []);
-  fill(control("changed"), { change: () => update({}) }, []);
-  fill(control("earlier"), { click: () => update({ page: view.page - 1 }) }, []);
-  fill(control("later"), { click: () => update({ page: view.page + 1 }) }, []);
-  addEventListener("hashchange", showQuery);
-  drawRows();
-  showQuery();
+  byId("filter").oninput = ({ target }) => change({ filter: target.value, page: null });
+  byId("changed").onchange = ({ target }) => change({ changed: target.checked, page: null });
+  byId("page").onchange = ({ target }) => change({ page: target.value });
+  for (const [id, step] of [["earlier", -1], ["later", 1]]) {
+    byId(id).onclick = ({ target }) => target.ariaDisabled === "true" || change({ page: byId("page").valueAsNumber + step });
+  }
 }

@@ -1,0 +1,41 @@
+"""Marks are where the engine's analyzer finds the terms that matched."""
+
+import pytest
+
+from reranker.cluster.transport import Transport
+from reranker.comparison.evidence import Document, Match, Term
+from reranker.comparison.gather.marks import with_marks
+
+
+def marked(client, index, terms, texts):
+    terms = [Term("text", text, 1, 2, {}) for text in terms]
+    matches = [Match(at, 1, 1, {}) for at in range(len(terms))]
+    documents = [Document(index, "1", title, excerpt, matches, {}) for title, excerpt in texts]
+    return Transport(client).run(with_marks(documents, terms, {"text": "text"}))
+
+
+@pytest.mark.parametrize(
+    ("analyzer", "terms", "text", "expected"),
+    [
+        ("standard", ["cancer"], "Cancer, cancers", ["Cancer"]),
+        ("english", ["run", "studi"], "Running studies ran", ["Running", "studies"]),
+        ("cjk", ["nasuwt", "超级", "级碗"], "或NASUWT等超级碗", ["NASUWT", "超级", "级碗"]),
+        ("standard", ["oak"], "😀😀 oak \ud83d 😀 OAK", ["oak", "OAK"]),
+        ("standard", ['oak in "oak table"'], "table oak, Oak table", ["Oak"]),
+        ("standard", ['oak in "oak table"~1'], "Oak side table, oak", ["Oak"]),
+        ("standard", ["Synonym(television tv)"], "TV or television", ["TV", "television"]),
+    ],
+    ids=["whole words", "stems", "bigrams", "emoji", "phrase", "slop", "synonyms"],
+)
+def test_marks(client, index_name, analyzer, terms, text, expected):
+    mappings = {"properties": {"text": {"type": "text", "analyzer": analyzer}}}
+    client.indices.create(index=index_name, body={"mappings": mappings})
+    first, second = marked(client, index_name, terms, [(text, "😀 x y z"), ("x y z", text)])
+    for marks in (first.title_marks, second.excerpt_marks):
+        assert [text[mark.start : mark.end] for mark in marks] == expected
+    assert first.excerpt_marks == second.title_marks == []
+
+
+def test_an_engine_that_will_not_say_leaves_the_marks_open(client, index_name):
+    (document,) = marked(client, index_name, ["oak"], [("oak", "oak")])
+    assert document.title_marks is None

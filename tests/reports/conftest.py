@@ -1,0 +1,3 @@
+from tests.support.browser import browser, visit
+
+__all__ = ["browser", "visit"]
