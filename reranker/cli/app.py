@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from reranker.cli import compare, engine, index, search, sweep
+from reranker.cli import compare, engine, guards, index, search, sweep
 from reranker.cli.context import ERROR, say
 from reranker.errors import RerankerError
 
@@ -31,7 +31,7 @@ for command in (
     sweep.sweep,
     search.export,
 ):
-    app.command()(command)
+    app.command(cls=guards.Command)(command)
 app.add_typer(engine.app, name="engine")
 
 
@@ -40,6 +40,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     warnings.filterwarnings("ignore", module="opensearchpy")  # the engine's deprecation headers
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up too
+    guards.outlive_readers()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:

@@ -39,6 +39,7 @@ def compare(
     ] = None,
     queries: options.QueriesFile = None,
     qrels: options.QrelsFile = None,
+    grades: options.Grades = None,
     policies: options.Policies = None,
     documents: Annotated[
         list[str] | None,
@@ -46,6 +47,7 @@ def compare(
     ] = None,
     field: options.Field = None,
     template: options.TemplateFile = None,
+    params: options.Params = None,
     size: options.Size = None,
     unmatched: options.Unmatched = None,
     window: options.Window = None,
@@ -77,6 +79,8 @@ def compare(
         fail_if=fail_if,
         output=saves,
         template=session.template_from(template),
+        params=params,
+        grades=grades,
     )
     _run(settings, output, unmatched=unmatched, window=window, budget=budget)
 
@@ -139,7 +143,8 @@ def _run(
         Threshold.parse(rule).check([*map(str, policies)], judged=judgements is not None)
     for path in settings.output:
         Report.check_path(path)
-    queries = {id_: session.query_from(query, settings) for id_, query in settings.queries.items()}
+    queries = {id_: session.typed_query(query) for id_, query in settings.queries.items()}
+    template = session.bound_template(settings)
     with (
         session.opened(settings, budget, engine) as reranker,
         progress_bar("Comparing", len(queries)) as advance,
@@ -147,6 +152,7 @@ def _run(
         found = reranker.compare(
             queries,
             policies,
+            template=template,
             size=session.size_of(settings),
             judgements=judgements,
             documents=settings.documents,

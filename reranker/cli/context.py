@@ -20,9 +20,12 @@ def experiment(config: Path | None, **flags: Any) -> "Experiment":
     from msgspec.structs import replace
 
     from reranker.inputs.config import Experiment, load_config
+    from reranker.inputs.params import single_params
 
-    given = {key: value for key, value in flags.items() if value is not None and value != []}
-    return replace(load_config(config) if config else Experiment(), **given)
+    settings = load_config(config) if config else Experiment()
+    flags["params"] = settings.params | single_params(flags.get("params") or ())
+    given = {key: value for key, value in flags.items() if value not in (None, [], {})}
+    return replace(settings, **given)
 
 
 def open_client(url: str | None) -> Any:

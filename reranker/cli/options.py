@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+_FILES = "CSV, JSON, Parquet, TREC, or a Quepid, Workbench or _rank_eval file."
+
 
 class Output(StrEnum):
     TERMINAL = "terminal"
@@ -32,6 +34,10 @@ TemplateFile = Annotated[
     str | None,
     Option("--template", metavar="FILE", help="Query DSL with {{query}} where the text goes."),
 ]
+Params = Annotated[
+    list[str] | None,
+    Option("--param", metavar="NAME=NUMBER", help="Fills {{NAME}} in the template. Repeatable."),
+]
 Policies = Annotated[
     list[str] | None,
     Option("--policy", metavar="POLICY", help="Repeatable. Default: raw, clipped and epsilon."),
@@ -55,10 +61,16 @@ Budget = Annotated[
     ),
 ]
 QueriesFile = Annotated[
-    Path | None, Option("--queries", metavar="FILE", help="Lines, CSV, TSV, JSONL, TREC or BEIR.")
+    Path | None, Option("--queries", metavar="FILE", help=f"Queries: lines, {_FILES}")
 ]
-QrelsFile = Annotated[
-    Path | None, Option("--qrels", metavar="FILE", help="Relevance judgements, TREC or BEIR.")
+QrelsFile = Annotated[Path | None, Option("--qrels", metavar="FILE", help=f"Judgements: {_FILES}")]
+Grades = Annotated[
+    str | None,
+    Option(
+        "--grades",
+        metavar="TEXT",
+        help="Numbers for grades that are words, such as Exact=2,Partial=1,Irrelevant=0.",
+    ),
 ]
 Saves = Annotated[
     list[Path] | None,

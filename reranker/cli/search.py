@@ -17,6 +17,7 @@ def search(
     policy: options.OnePolicy = None,
     field: options.Field = None,
     template: options.TemplateFile = None,
+    params: options.Params = None,
     size: options.Size = None,
     offset: Annotated[int, Option("--from", metavar="N", help="Ranks to skip.")] = 0,
     unmatched: options.Unmatched = None,
@@ -35,6 +36,7 @@ def search(
         size=size,
         policies=policy and [policy],
         template=session.template_from(template),
+        params=params,
     )
     chosen, query = session.one_policy(settings, "clipped"), session.query_from(text, settings)
     with session.opened(settings, budget) as reranker:
@@ -60,6 +62,7 @@ def explain(
     policies: options.Policies = None,
     field: options.Field = None,
     template: options.TemplateFile = None,
+    params: options.Params = None,
     unmatched: options.Unmatched = None,
     budget: options.Budget = None,
     url: options.Url = None,
@@ -74,6 +77,7 @@ def explain(
         field=field,
         policies=policies,
         template=session.template_from(template),
+        params=params,
     )
     chosen, query = session.policies_from(settings), session.query_from(text, settings)
     with session.opened(settings, budget) as reranker:
@@ -119,6 +123,7 @@ def export(
     ] = None,
     field: options.Field = None,
     template: options.TemplateFile = None,
+    params: options.Params = None,
     size: options.Size = None,
     unmatched: options.Unmatched = None,
     url: options.Url = None,
@@ -134,6 +139,7 @@ def export(
         size=size,
         policies=policy and [policy],
         template=session.template_from(template),
+        params=params,
     )
     chosen = session.one_policy(settings)
     clause = None if query is None else session.query_from(query, settings)

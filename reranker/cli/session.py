@@ -52,12 +52,23 @@ def template_from(source: str | None) -> "Template | None":
     return None if source is None else Template.load(source)
 
 
-def query_from(text: Any, settings: "Experiment") -> Any:
-    """Text as it is or in the template, or else the clause that it spells."""
+def bound_template(settings: "Experiment") -> "Template | None":
+    if settings.params and not settings.template:
+        raise InputError("--param fills a template's slot. Name the template with --template.")
+    return settings.template and settings.template.bind(settings.params)
+
+
+def typed_query(text: Any) -> Any:
+    """Text as it is, or else the clause that it spells."""
     from reranker.inputs.queries import as_query
 
-    query = as_query(text, "the query") if isinstance(text, str) else text
-    return settings.template.fill(query) if settings.template and isinstance(query, str) else query
+    return as_query(text, "the query") if isinstance(text, str) else text
+
+
+def query_from(text: Any, settings: "Experiment") -> Any:
+    """The same, with text put into the template."""
+    query, template = typed_query(text), bound_template(settings)
+    return template.fill(query) if template and isinstance(query, str) else query
 
 
 def policies_from(settings: "Experiment", default: Iterable[str] | None = None) -> list["Policy"]:
@@ -78,7 +89,11 @@ def one_policy(settings: "Experiment", default: str | None = None) -> "Policy":
 def judgements_from(settings: "Experiment") -> dict[str, dict[str, int]] | None:
     from reranker.inputs.judgements import read_judgements
 
-    return read_judgements(settings.qrels, warn=say) if settings.qrels else None
+    if not settings.qrels:
+        return None
+    return read_judgements(
+        settings.qrels, queries=settings.queries, grades=settings.grades, warn=say
+    )
 
 
 def show(blocks: Iterable["Block"]) -> None:

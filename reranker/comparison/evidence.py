@@ -7,22 +7,30 @@ from msgspec import Struct
 ENGINE = "engine"
 INDEX_WIDE = "index-wide"
 
-Change = Literal["none", "shards", "idf", "k1-b", "lengths", "counts", "stop-words", "unmatched"]
+# What sets a column apart from the one before: the search itself, or how its matches are scored.
+SearchChange = Literal["index", "template", "tokens", "run"]
+Change = Literal[
+    SearchChange, "none", "shards", "idf", "k1-b", "lengths", "counts", "stop-words", "unmatched"
+]
+Kind = Literal["engine", "index-wide", "step", "policy", "variant", "run", "saved"]
+Missing = Literal["absent", "unlisted"]
 
 
 class Column(Struct, frozen=True):
     """One way to order the documents.
 
     The first is ENGINE, the native order. INDEX_WIDE, `lucene` on index-wide statistics, follows
-    when the index has several shards. A policy that changes more than the IDF is reached in
-    steps, one change each, and the last of them is the policy itself.
+    when the index has several shards. A policy or a variant that makes several changes is reached
+    in steps, one change each. A `run` is an outside system's, and `saved` is from a report.
     """
 
     name: str
-    kind: Literal["engine", "index-wide", "step", "policy"]
+    kind: Kind
     previous: str | None  # the column that this one differs from by `change`
     change: Change
     preset: bool = False  # stands for a library, on the assumption of the index's tokens
+    policy: str = ""  # when the name is not the policy's
+    source: str = ""  # in words: the index, template or file, when it is not the base's
 
 
 class Term(Struct, frozen=True):
@@ -32,7 +40,8 @@ class Term(Struct, frozen=True):
     text: str  # a token; for a phrase or a synonym group, the engine's text for it
     n: int
     N: int
-    idf: dict[str, float]  # by column
+    idf: dict[str, float]  # by column, for those that search for it
+    average_length: float | None = None  # of its field, when columns come from several searches
 
 
 class Match(Struct, frozen=True):
@@ -41,7 +50,7 @@ class Match(Struct, frozen=True):
     term: int  # position in QueryEvidence.terms
     freq: float
     length: float  # as the engine stores it
-    contribution: dict[str, float]  # by column; 0 when the term's clause loses a dis_max
+    contribution: dict[str, float]  # by column that has this match; 0 when it loses a dis_max
     exact_length: int | None = None  # when a column uses it
     shard_counts: tuple[int, int] | None = None  # n and N on its shard, when not index-wide
 
@@ -49,9 +58,10 @@ class Match(Struct, frozen=True):
 class Place(Struct, frozen=True):
     """A document's standing in one column."""
 
-    score: float | None  # None: it does not match
+    score: float | None  # None: it does not match, or only ranks are known
     rank: int | None = None  # from 1; None: it does not match, or is somewhere below the top k
     tie: tuple[int, int] | None = None  # first and last rank of those with this score, if several
+    missing: Missing | None = None  # not in the column's index, or not in all that it lists
 
 
 class Mark(Struct, frozen=True, array_like=True):

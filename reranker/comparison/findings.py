@@ -21,6 +21,15 @@ CauseCode = Literal[
     "counts",
     "stop-words",
     "unmatched",
+    "one-sided",
+    "field",
+    "field-weight",
+    "frequency",
+    "length",
+    "term-idf",
+    "other-score",
+    "absent",
+    "unknown",
 ]
 MoveKind = Literal["entered", "left", "up", "down"]
 
@@ -33,7 +42,7 @@ class Cause(Struct, frozen=True):
 
 
 class Move(Struct, frozen=True):
-    """A document whose range of ranks under a policy lies wholly apart from the engine's."""
+    """A document whose range of ranks in a column lies wholly apart from that in its baseline."""
 
     document: int  # position in QueryEvidence.documents
     id: str
@@ -51,7 +60,7 @@ class Agreement(Struct, frozen=True):
 
 
 class Diff(Struct, frozen=True):
-    """One query under one policy, against the engine's order."""
+    """One query in one column, against that column's baseline."""
 
     agreement: Agreement
     moves: list[Move]  # named documents, then those that entered or left, then the rest
@@ -84,32 +93,33 @@ class Culprit(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    """One part of the gap between the engine and a policy, measured against the part before."""
+    """One part of the gap between a column and its baseline, measured against the part before."""
 
     column: str
     change: Change
     changed: int
     overlap: float
-    moves: int  # of the policy's moves, those that this step contributes most to
+    moves: int  # of the column's moves, those that this step contributes most to
 
 
 class Summary(Struct, frozen=True):
-    """One policy over all queries. The means are None when no query was compared."""
+    """One column over all queries. The means are None when no query was compared."""
 
     queries: int
     changed: int
-    changed_by_policy: int  # the same against INDEX_WIDE, which leaves out what shards do
+    changed_by_policy: int  # the same, leaving out what shards or another search do
     overlap: float | None
     rbo: float | None
     tau: float | None
     worst: list[int]  # positions of the changed queries, least alike first
     causes: dict[CauseCode, int]  # moves by their first cause, commonest first
     culprits: list[Culprit]
-    steps: list[Step]  # empty when the policy is one step from the engine
+    steps: list[Step]  # empty when the column is one step from its baseline
+    against: str = ENGINE  # its baseline
 
 
 class Difference(Struct, frozen=True):
-    """A policy's measure less the engine's, over the judged queries."""
+    """A column's measure less its baseline's, over the judged queries."""
 
     mean: float
     wins: int
@@ -125,7 +135,7 @@ class Effectiveness(Struct, frozen=True):
     means: dict[str, float]  # by measure
     per_query: dict[str, dict[str, float]]  # by measure, then by query id
     unjudged: float  # the share of its hits that have no judgement
-    differences: dict[str, Difference]  # by measure; for policies only
+    differences: dict[str, Difference]  # by measure; empty for the engine
 
 
 class Evaluation(Struct, frozen=True):
@@ -135,26 +145,34 @@ class Evaluation(Struct, frozen=True):
     grades: dict[str, dict[str, int]]  # by query id, for the documents in the evidence
     method: str
     verdict: str
+    best: str | None = None  # of the columns that could be shipped
+    ship: bool = False  # whether that one is shown to be better than what there is
 
 
 class Comparison(Struct, frozen=True):
-    verdict: list[str]  # sentences: whether the policy matters, where, and because of which term
-    summaries: dict[str, Summary]  # by policy, after INDEX_WIDE if that differs from the engine
+    verdict: list[str]  # sentences: what to do, what changes, where, and because of which term
+    summaries: dict[str, Summary]  # by column, after INDEX_WIDE if that differs from the engine
     evaluation: Evaluation | None
     notes: list[Note]
-    worst: list[int]  # positions of all queries, least alike under any policy first
+    worst: list[int]  # positions of all queries, least alike in any column first
     queries: list[QueryFindings]  # in the order of evidence.queries
     evidence: Evidence
 
     @property
     def policies(self) -> list[str]:
-        return policy_names(self.evidence)
+        """The columns that were asked for: policies, variants and runs."""
+        return compared_names(self.evidence)
 
     @property
     def shown(self) -> list[str]:
         """The columns that stand side by side."""
         return [ENGINE, *self.summaries]
 
+    def against(self, name: str) -> str:
+        """The column that this one is measured from."""
+        return self.summaries[name].against
 
-def policy_names(evidence: Evidence) -> list[str]:
-    return [column.name for column in evidence.columns if column.kind == "policy"]
+
+def compared_names(evidence: Evidence) -> list[str]:
+    derived = ("engine", "index-wide", "step")
+    return [column.name for column in evidence.columns if column.kind not in derived]

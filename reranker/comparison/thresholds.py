@@ -30,12 +30,12 @@ _SYNTAX = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
-    """A condition on one policy's summary, or on each policy's."""
+    """A condition on one column's figures against its baseline, or on each column's."""
 
     measure: str
     operator: str
     limit: float
-    relative: bool = False  # `limit` is a percentage: of the queries, or of the engine's value
+    relative: bool = False  # `limit` is a percentage: of the queries, or of the baseline's value
     policy: str | None = None
 
     @classmethod
@@ -67,48 +67,74 @@ class Threshold:
 
     def check(self, policies: Sequence[str], *, judged: bool) -> None:
         """Refuse a threshold that a comparison of these policies could not evaluate."""
-        if not policies or (self.policy is not None and self.policy not in policies):
+        if not self._columns(policies):
             raise InputError(
-                f"The threshold '{self}' needs a policy that is not compared. "
-                f"The policies are: {', '.join(policies) or 'none'}."
+                f"The threshold '{self}' needs a column that is not compared. "
+                f"The columns are: {', '.join(policies) or 'none'}."
             )
-        if self.measure.removesuffix(_DROP) in MEASURES and not judged:
+        if self._metric and not judged:
             raise InputError(
                 f"The threshold '{self}' needs judgements that match the queries and documents."
             )
 
     def breaches(self, comparison: Comparison) -> list[str]:
-        """A line for each policy that meets the condition. Empty means a pass."""
+        """A line for each column that meets the condition. Empty means a pass."""
         self.check(comparison.policies, judged=comparison.evaluation is not None)
         if not any(query.documents for query in comparison.evidence.queries):
             raise InputError(f"The threshold '{self}' cannot be evaluated: no query has a hit.")
+        self._check_judgements(comparison)
         lines = []
-        for policy in [self.policy] if self.policy else comparison.policies:
+        for policy in self._columns(comparison.policies):
             # Rounded, so that a mean of 0.8s is not below 0.8.
             value = round(self._value(comparison, policy), 12)
             if _OPERATORS[self.operator](value, self.limit):
                 shown = f"{value:,.0f}" if value.is_integer() else significant(value)
                 unit = "%" if self.relative else ""
-                lines.append(f"{policy}: {self.measure} is {shown}{unit}, which meets '{self}'")
+                saved = self._metric and _is_saved(comparison, policy)
+                who = f"{comparison.evidence.index}, against {policy}" if saved else policy
+                lines.append(f"{who}: {self.measure} is {shown}{unit}, which meets '{self}'")
         return lines
+
+    @property
+    def _metric(self) -> str | None:
+        """The measure of relevance that it is about, if any."""
+        name = self.measure.removesuffix(_DROP)
+        return name if name in MEASURES else None
+
+    def _columns(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if self.policy in (None, name, _column_name(name))]
+
+    def _check_judgements(self, comparison: Comparison) -> None:
+        """Leftovers on one side are a chosen subset. On both, ids have failed to match."""
+        notes = {note.code: note.text for note in comparison.notes}
+        if self._metric and notes.keys() >= {"unknown-queries", "unjudged-queries"}:
+            raise InputError(
+                f"The threshold '{self}' cannot be trusted, since query ids seem not to match. "
+                f"{notes['unknown-queries']} {notes['unjudged-queries']} Correct the ids, or "
+                "remove the queries that have no judgements."
+            )
 
     def _value(self, comparison: Comparison, policy: str) -> float:
         summary, whole = comparison.summaries[policy], 1.0
-        metric = self.measure.removesuffix(_DROP)
-        if comparison.evaluation and metric in MEASURES:
-            result = comparison.evaluation.columns[policy]
-            value = result.means[metric]
+        if comparison.evaluation and (metric := self._metric):
+            results = comparison.evaluation.columns
+            old, value = (results[name].means[metric] for name in (summary.against, policy))
+            if _is_saved(comparison, policy):  # it is the past, and the index is what is tested
+                old, value = value, old
             if metric != self.measure:
-                value = -result.differences[metric].mean
-                whole = result.means[metric] + value
+                value, whole = old - value, old
         else:
             value = float(getattr(summary, self.measure))
             whole = summary.queries if self.measure == "changed" else 1
         if not self.relative:
             return value
         if whole < 1e-12:
-            raise InputError(f"The threshold '{self}' cannot be evaluated: the engine scores 0.")
+            raise InputError(f"The threshold '{self}' cannot be evaluated: the baseline scores 0.")
         return 100 * value / whole
+
+
+def _is_saved(comparison: Comparison, name: str) -> bool:
+    return any(c.name == name and c.kind == "saved" for c in comparison.evidence.columns)
 
 
 def _column_name(policy: str) -> str:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
-from reranker.comparison.evidence import Change, Place
+from reranker.comparison.evidence import ENGINE, Change, Place
 from reranker.comparison.findings import CauseCode
 
 CHANGES: dict[Change, str] = {
+    "index": "index",
+    "template": "query",
+    "tokens": "tokens",
+    "run": "run",
     "none": "no change",
     "shards": "shards",
     "idf": "IDF",
@@ -30,6 +34,15 @@ CAUSES: dict[CauseCode, str] = {
     "counts": CHANGES["counts"],
     "stop-words": CHANGES["stop-words"],
     "unmatched": CHANGES["unmatched"],
+    "one-sided": "a term that matches on only one side",
+    "field": "a field that scores on only one side",
+    "field-weight": "a field's weight",
+    "frequency": "how often a term matches",
+    "length": "a field's length",
+    "term-idf": "a term's IDF",
+    "other-score": "a part of the score that is not BM25",
+    "absent": "a document that only one index holds",
+    "unknown": "not known",
 }
 
 
@@ -61,12 +74,12 @@ def rank_range(first: int, last: int) -> str:
 
 
 def rank_text(place: Place, size: int) -> str:
-    """A rank, a tie's range of ranks, `>10` below the top ten, or `none` for no match."""
+    """A rank, a tie's range of ranks, `>10` below the top ten, or why there is none."""
     if place.tie:
         return rank_range(*place.tie)
     if place.rank:
         return f"{place.rank:,}"
-    return "none" if place.score is None else f">{size:,}"
+    return (place.missing or "none") if place.score is None else f">{size:,}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -91,6 +104,10 @@ def code(text: str) -> str:
 def quote(text: str) -> str:
     """Someone else's text inside a sentence, cut short if it is long."""
     return code(shorten(text, 60))
+
+
+def baseline_text(column: str) -> str:
+    return "the engine" if column == ENGINE else quote(column)
 
 
 def listing(items: Sequence[str], limit: int = 3) -> str:

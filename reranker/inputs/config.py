@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,9 +17,23 @@ from reranker.inputs.json_rows import check_depth
 from reranker.inputs.queries import Query, as_query, read_queries
 from reranker.inputs.template import Template
 
+S = TypeVar("S", bound=Struct)
+
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _LISTS = ("corpus", "text_column", "text_fields", "policies", "documents", "fail_if", "output")
-_PATHS = ("corpus", "queries", "qrels", "template", "output")
+_PATHS = ("corpus", "queries", "qrels", "template", "output", "run")
+
+
+class VariantSettings(Struct, frozen=True, kw_only=True):
+    """A `[variants.NAME]` table."""
+
+    index: str | None = None
+    field: str | None = None
+    template: Template | None = None
+    params: dict[str, float] = {}
+    policy: str | None = None
+    tokens: str | None = None
+    run: Path | None = None
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -38,9 +52,12 @@ class Experiment(Struct, frozen=True, kw_only=True):
 
     field: str | None = None
     template: Template | None = None
+    params: dict[str, float] = {}
     queries: dict[str, Any] = {}  # each a Query
     qrels: Path | None = None
+    grades: str | dict[str, int] | None = None
     policies: list[str] = []
+    variants: dict[str, VariantSettings] = {}
     size: Annotated[int, Meta(ge=1, le=limits.MAX_RANK)] | None = None
     documents: list[str] = []
     fail_if: list[str] = []
@@ -67,15 +84,19 @@ def load_config(path: StrPath) -> Experiment:
     check_depth(table, str(path))
     if not table:
         raise InputError(f"{path} sets nothing; docs/config.md lists the keys")
-    keys = Experiment.__struct_fields__
+    return _converted(table, Experiment, Path(path), str(path))
+
+
+def _converted(table: dict[str, Any], kind: type[S], config: Path, where: str) -> S:
+    keys = kind.__struct_fields__
     for key in table:
         if key not in keys:
-            raise InputError(f"{path}: unknown key {key[:40]!r}.{suggestion(key[:100], keys)}")
-    values = {key: _value(key, value, Path(path)) for key, value in table.items()}
+            raise InputError(f"{where}: unknown key {key[:40]!r}.{suggestion(key[:100], keys)}")
+    values = {key: _value(key, value, config) for key, value in table.items()}
     try:
-        return msgspec.convert(values, Experiment)
+        return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from error
+        raise InputError(f"{where}: {str(error).replace('`$.', '`')}") from error
 
 
 def _value(key: str, value: Any, config: Path) -> Any:
@@ -89,6 +110,13 @@ def _value(key: str, value: Any, config: Path) -> Any:
         if isinstance(value, str):
             inline = value.lstrip().startswith("{")
             return Template.load(value if inline else _scalar(key, value, config))
+    if key == "variants" and isinstance(value, dict):
+        return {
+            name: _converted(table, VariantSettings, config, f"{where}.{name[:40]}")
+            if isinstance(table, dict)
+            else table
+            for name, table in value.items()
+        }
     if key == "queries":
         if isinstance(value, str):
             return read_queries(_scalar(key, value, config))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import POLICIES, Queries, Target, as_policies, by_id, listed
-from reranker.query.body import Query
+from reranker.query.body import Query, Search
 from reranker.scoring.policy import PolicyLike
 
 if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
     from reranker.comparison.analysis.evaluation import Judgements
+    from reranker.comparison.variant import TemplateLike
     from reranker.explain import Explanation
     from reranker.reports.report import Report
 
@@ -22,6 +23,7 @@ def compare(
     queries: Queries,
     policies: Iterable[PolicyLike] = POLICIES,
     *,
+    template: "TemplateLike | None" = None,
     size: int = 10,
     judgements: "Judgements | None" = None,
     documents: Iterable[str] = (),
@@ -36,18 +38,25 @@ def compare(
     exact ranks the report gives, however deep.
     """
     from reranker.comparison.analysis.analyse import analyse
-    from reranker.comparison.analysis.evaluation import checked_judgements
+    from reranker.comparison.analysis.evaluation import checked_grades
     from reranker.comparison.gather.comparing import Comparing
+    from reranker.comparison.variant import as_template
+    from reranker.inputs.joining import joined
     from reranker.reports.report import Report
 
     if not callable(progress):
         raise InputError(f"progress must be a function of the queries done, not {progress!r}.")
     if not isinstance(routing, str | None):
         raise InputError(f"routing must be text, not {routing!r}.")
-    if judgements is not None:
-        judgements = checked_judgements(judgements)
     named = by_id(queries)
-    request = partial(target.request, options={"size": size}, window=window)
+    if judgements is not None:
+        judgements = {q: checked_grades(q, g) for q, g in joined(named, judgements).items()}
+    wrapper = None if template is None else as_template(template)
+
+    def request(query: Query) -> Search:
+        filled = wrapper.fill(query) if wrapper and isinstance(query, str) else query
+        return target.request(filled, {"size": size}, window)
+
     comparing = Comparing(target.index_cache, as_policies(policies, unmatched), request, routing)
     judged = [id_ for query in named for id_ in (judgements or {}).get(query, ())]
     followed = [_document_id(id_) for id_ in listed(documents)]

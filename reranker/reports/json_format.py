@@ -5,12 +5,13 @@ import re
 
 import msgspec
 
-from reranker.comparison.findings import Comparison
+from reranker.comparison.evidence import INDEX_WIDE
+from reranker.comparison.findings import Comparison, Note
 from reranker.errors import InputError
 from reranker.reports.text import UNICODE_CONTROLS
 
 FORMAT = "reranker-comparison"
-VERSION = 1
+VERSION = 2
 
 _CONTROLS = re.compile(f"[{UNICODE_CONTROLS}]")
 
@@ -32,26 +33,50 @@ def render(comparison: Comparison) -> str:
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
 
-def parse(data: bytes, source: str) -> Comparison:
-    """Read a saved report. `source` names it in errors."""
-    foreign = f"{source} is not a whole JSON report. Save one with `reranker compare -o FILE.json`."
+def is_report(data: bytes) -> bool:
+    return _header(data) is not None
+
+
+def _header(data: bytes) -> _Header | None:
     try:
         header = msgspec.json.decode(data, type=_Header)
-    except (ValueError, RecursionError) as error:
-        raise InputError(foreign) from error
-    if header.format != FORMAT:
-        raise InputError(foreign)
-    if header.version != VERSION:
+    except (ValueError, RecursionError):
+        return None
+    return header if header.format == FORMAT else None
+
+
+def parse(data: bytes, source: str) -> Comparison:
+    """Read a saved report. `source` names it in errors."""
+    if (header := _header(data)) is None:
         raise InputError(
-            f"{source} has report format {header.version}, and this reranker reads format "
-            f"{VERSION}. Upgrade reranker, or run the comparison again."
+            f"{source} is not a whole JSON report. Save one with `reranker compare -o FILE.json`."
+        )
+    if header.version not in (1, VERSION):
+        raise InputError(
+            f"{source} has report format {header.version}, and this reranker reads formats "
+            f"up to {VERSION}. Upgrade reranker, or run the comparison again."
         )
     try:
         comparison = msgspec.json.decode(data, type=Comparison)
         _check_references(comparison)
-    except (ValueError, RecursionError) as error:
+        if header.version == 1:
+            comparison = _from_version_1(comparison)
+    except (ValueError, LookupError, RecursionError) as error:
         raise InputError(f"{source} is damaged ({error}). Run the comparison again.") from error
     return comparison
+
+
+def _from_version_1(old: Comparison) -> Comparison:
+    """Format 1 measured policies against the per-shard order. Its evidence is analysed anew."""
+    from reranker.comparison.analysis.analyse import findings
+
+    sharded = INDEX_WIDE in old.summaries
+    notes = [note for note in old.notes if note.warning]
+    if sharded:
+        said = " ".join([*old.verdict, *([old.evaluation.verdict] if old.evaluation else [])])
+        text = f"As first saved, with what shards do counted towards each policy, it said: {said}"
+        notes.append(Note("format-1", text))
+    return findings(old.evidence, sharded, old.evaluation, notes)
 
 
 def _check_references(comparison: Comparison) -> None:

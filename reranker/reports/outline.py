@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from reranker.comparison.analysis.agreement import METHOD
-from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document, QueryEvidence
+from reranker.comparison.evidence import INDEX_WIDE, Document, QueryEvidence
 from reranker.comparison.findings import Comparison, Diff, MoveKind, Note
 from reranker.comparison.wording import count, quote, rank_text
 from reranker.reports import tables
@@ -49,9 +49,12 @@ Block: TypeAlias = Paragraph | Grid | Lists | Reasons
 
 def overview(comparison: Comparison) -> Iterator[Block]:
     evaluation = comparison.evaluation
-    yield Paragraph(" ".join(comparison.verdict), "verdict")
     if evaluation:
-        yield Paragraph(evaluation.verdict, "verdict")
+        advice, *rest = comparison.verdict
+        yield Paragraph(advice, "verdict")
+        yield Paragraph(" ".join([*rest, evaluation.verdict]), "verdict")
+    else:
+        yield Paragraph(" ".join(comparison.verdict), "verdict")
     if comparison.queries:
         yield tables.summary_grid(comparison)
         yield Paragraph(METHOD, "aside")
@@ -129,24 +132,15 @@ def _moves(
     kinds = [move.kind for move in diff.moves]
     tally = [f"{kinds.count(kind):,} {kind}" for kind in tables.MARKS if kind in kinds]
     yield Paragraph(f"{quote(name)}: {', '.join(tally) or 'nothing moves'}", "heading")
-    named = {move.document for move in diff.moves if query.documents[move.document].named}
-    # What shards alone do is told once, under INDEX_WIDE.
-    own = [
-        move
-        for move in diff.moves
-        if name == INDEX_WIDE
-        or move.document in named
-        or any(c.code != "shards" for c in move.causes)
-    ]
-    limit += len(named)
+    limit += sum(query.documents[move.document].named for move in diff.moves)
     shown = []
-    for move in own[:limit]:
+    for move in diff.moves[:limit]:
         document = query.documents[move.document]
-        entry = Entry(document, tables.journey(document, ENGINE, name, evidence.size), move.kind)
-        shown.append((entry, tables.reasons(evidence, query, name, move)))
+        journey = tables.journey(document, comparison.against(name), name, evidence.size)
+        shown.append(
+            (Entry(document, journey, move.kind), tables.reasons(evidence, query, name, move))
+        )
     if shown:
         yield Reasons(shown)
-    if len(own) > limit:
-        yield Paragraph(f"… and {count(len(own) - limit, 'more move')}", "aside")
-    if by_shards := len(diff.moves) - len(own):
-        yield Paragraph(f"{count(by_shards, 'move')} by per-shard statistics alone", "aside")
+    if len(diff.moves) > limit:
+        yield Paragraph(f"… and {count(len(diff.moves) - limit, 'more move')}", "aside")

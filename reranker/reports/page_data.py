@@ -100,7 +100,7 @@ class PageData:
 
     def _base(self, name: str) -> str:
         """The column that this one is judged against."""
-        return ENGINE
+        return self.comparison.against(name)
 
     def _row(self, position: int) -> Json:
         query, diffs = self.evidence.queries[position], self.comparison.queries[position].diffs

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from reranker.comparison.analysis.evaluation import MAIN_MEASURE
-from reranker.comparison.analysis.orders import path_to
+from reranker.comparison.analysis.orders import own_steps, path_to
 from reranker.comparison.analysis.terms import is_saturated, labels, share
-from reranker.comparison.evidence import ENGINE, Document, Evidence, QueryEvidence
+from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document, Evidence, QueryEvidence
 from reranker.comparison.findings import (
     Cause,
     Comparison,
@@ -14,7 +14,7 @@ from reranker.comparison.findings import (
     Move,
     MoveKind,
 )
-from reranker.comparison.wording import CHANGES, count, percent, rank_text, significant
+from reranker.comparison.wording import CHANGES, count, listing, percent, rank_text, significant
 
 MARKS: dict[MoveKind, str] = {"entered": "+", "left": "-", "up": "↑", "down": "↓"}
 
@@ -54,12 +54,23 @@ def summary_grid(comparison: Comparison) -> Grid:
         ]
         for name, summary in comparison.summaries.items()
     ]
-    header = ["policy", "deciding terms", "changed", "overlap", "RBO", "tau"]
-    return Grid("Against the engine's order", header, rows, labels=2)
+    header = [_heading(comparison), "deciding terms", "changed", "overlap", "RBO", "tau"]
+    return Grid(f"Against {_baselines(comparison)}", header, rows, labels=2)
+
+
+def _heading(comparison: Comparison) -> str:
+    return "column" if any(column.source for column in comparison.evidence.columns) else "policy"
+
+
+def _baselines(comparison: Comparison) -> str:
+    direct = [name for name in comparison.summaries if comparison.against(name) == ENGINE]
+    if len(direct) == len(comparison.summaries):
+        return "the engine's order"
+    return f"the {INDEX_WIDE} order (for {listing(direct)}, the engine's)"
 
 
 def steps_grid(comparison: Comparison) -> Grid:
-    """Each policy's gap from the engine, split into its causes."""
+    """Each column's gap from its baseline, split into its causes."""
     rows = [
         [
             "" if at else name,
@@ -69,10 +80,9 @@ def steps_grid(comparison: Comparison) -> Grid:
             f"{step.moves:,}",
         ]
         for name, summary in comparison.summaries.items()
-        if len(steps := [s for s in summary.steps if s.changed or s.change != "shards"]) > 1
-        for at, step in enumerate(steps)
+        for at, step in enumerate(summary.steps)
     ]
-    header = ["policy", "step", "queries changed", "overlap", "moves caused"]
+    header = [_heading(comparison), "step", "queries changed", "overlap", "moves caused"]
     return Grid("The gap by cause, each step against the one before", header, rows, labels=2)
 
 
@@ -101,8 +111,10 @@ def tests_grid(evaluation: Evaluation, measure: str = MAIN_MEASURE) -> Grid:
         for name, result in evaluation.columns.items()
         if result.differences
     ]
-    header = ["policy", "change", "interval", "p", "wins", "losses", "significant"]
-    return Grid(f"{measure_label(evaluation.measures[measure])} against the engine", header, rows)
+    header = ["order", "change", "interval", "p", "wins", "losses", "significant"]
+    base = "its baseline" if INDEX_WIDE in evaluation.columns else "the engine"
+    label = measure_label(evaluation.measures[measure])
+    return Grid(f"{label} of each order against {base}", header, rows)
 
 
 def _test_cells(difference: Difference) -> list[str]:
@@ -143,12 +155,13 @@ def failures_grid(evidence: Evidence, limit: int) -> Grid:
 
 def terms_grid(comparison: Comparison, query: QueryEvidence, deciding: set[int | None]) -> Grid:
     """A query's saturated and deciding terms, or all terms of a short query."""
-    names, columns = labels(query), [ENGINE, *comparison.policies]
+    names, searched = labels(query), {column for term in query.terms for column in term.idf}
+    columns = [column for column in [ENGINE, *comparison.policies] if column in searched]
     rows = [
         [
             names[position],
             percent(share(term)) + (" saturated" if is_saturated(term) else ""),
-            *(significant(term.idf[column], 5) for column in columns),
+            *(significant(term.idf[c], 5) if c in term.idf else "" for c in columns),
         ]
         for position, term in sorted(enumerate(query.terms), key=lambda item: -share(item[1]))
         if len(query.terms) <= 5 or is_saturated(term) or position in deciding
@@ -202,14 +215,12 @@ def journey(document: Document, before: str, after: str, size: int) -> str:
 
 def reasons(evidence: Evidence, query: QueryEvidence, policy: str, move: Move) -> list[str]:
     """A move's causes, each led by the ranks of its step unless that step is the whole move."""
-    document = query.documents[move.document]
+    document, steps = query.documents[move.document], own_steps(evidence, policy)
+    starts = {step.name: step.previous or ENGINE for step in steps}
+    whole = journey(document, starts[steps[0].name], policy, evidence.size)
 
     def reason(cause: Cause) -> str:
-        previous = next(c.previous for c in evidence.columns if c.name == cause.column) or ENGINE
-        if (previous, cause.column) == (ENGINE, policy):
-            return cause.text
-        step = journey(document, previous, cause.column, evidence.size)
-        whole = journey(document, ENGINE, policy, evidence.size)
+        step = journey(document, starts[cause.column], cause.column, evidence.size)
         return cause.text if step == whole else f"{step}: {cause.text}"
 
     return [reason(cause) for cause in move.causes]

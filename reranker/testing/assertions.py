@@ -19,7 +19,8 @@ def assert_same_top(
 ) -> None:
     """Each query's top `size` has the engine's documents in the engine's order, under each policy.
 
-    Documents that a policy ties may come in any order.
+    Documents that a policy ties may come in any order. On several shards, the engine's order is
+    the one on index-wide statistics, here and in `assert_overlap`.
     """
     __tracebackhide__ = True
     report = _compare(index, queries, policies, size)

@@ -100,6 +100,26 @@ def test_exit_statuses_tell_a_breach_from_an_error_and_a_failed_query(run, notes
     assert "sourdough rye" in again.stdout
 
 
+def test_a_template_labels_queries_with_their_text_and_may_be_a_whole_body(run, notes):
+    query = {"multi_match": {"query": "{{query}}", "fields": ["title^{{title}}", "text"]}}
+    template = json.dumps({"query": query, "collapse": {"field": "text.length"}})
+    flags = ["--template", template, "--param", "title=2", "--window", "50", "--format", "json"]
+    printed = run("compare", "--index", notes, "--query", "sourdough rye", *flags).stdout
+    (query,) = json.loads(printed)["evidence"]["queries"]
+    assert (query["text"], query["window"]) == ("sourdough rye", 50)
+    assert query["query"]["multi_match"]["fields"] == ["title^2", "text"]
+
+
+@pytest.mark.parametrize(("rule", "status"), [("overlap<0.1", 0), ("overlap<0.9", 1)])
+def test_a_reader_that_leaves_does_not_change_the_status(engine_url, notes, rule, status):
+    flags = ["--url", engine_url, "--index", notes, "--query", "sourdough rye", "--fail-if", rule]
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "reranker", "compare", *flags]
+    assert subprocess.call(command, stdout=writing, stderr=writing) == status
+    os.close(writing)
+
+
 def test_sweep_draws_and_saves_a_heat_map(run, notes, tmp_path):
     (tmp_path / "q.tsv").write_text("1\tsourdough rye\n2\tsourdough starter\n3\trye\n4\toven\n")
     (tmp_path / "j.txt").write_text("".join(f"{id} 0 deli 1\n" for id in "1234"))
@@ -123,6 +143,9 @@ def test_sweep_draws_and_saves_a_heat_map(run, notes, tmp_path):
         (["compare", "--index", "@"], "--query TEXT or --queries FILE"),
         (["compare", "--index", "@", "--query", "rye", "--field", "txet"], "Did you mean 'text'"),
         (["compare", "--index", "@", "--query", "rye", "-o", "r.pdf"], "Cannot tell a format"),
+        (["search", "rye", "--index", "@", "--index", "@"], "takes only one --index"),
+        (["compare", "--index", "@", "-k", "3", "--size", "5"], "takes only one --size"),
+        (["search", "rye", "--index", "@", "--param", "title=2"], "Name the template"),
         (["export", "--index", "@"], "Choose one policy"),
         (["sweep", "--index", "@"], "--queries FILE and --qrels FILE"),
     ],

@@ -154,7 +154,7 @@ def test_a_version_1_file_stays_readable(format):
         (b"<html>\xff", "not a whole JSON report"),
         (b'{"hits": []}', "not a whole JSON report"),
         (b'{"format": "other", "version": 1}', "not a whole JSON report"),
-        (b'{"format": "reranker-comparison", "version": 2}', "Upgrade"),
+        (b'{"format": "reranker-comparison", "version": 3}', "Upgrade"),
         (b'{"format": "reranker-comparison", "version": 1}', "damaged"),
     ],
 )

@@ -97,11 +97,11 @@ def test_a_move_by_shards_is_not_blamed_on_the_policy(client, index_name):
         client.index(index=index_name, id=f"d{at}", routing=keys[shard], body={"text": text})
     client.indices.refresh(index=index_name)
     report = Reranker(client, index_name).compare({"q": "oak"}, policies=["clipped"])
-    found = moves(report, "q", "clipped")
+    found = moves(report, "q", "index-wide")
     assert {id: codes(move) for id, move in found.items()} == {"d0": ["shards"], "d2": ["shards"]}
     assert "in 1 of 6 documents on its shard and 3 of 8 in the index" in found["d2"].causes[0].text
-    assert report.summary["clipped"].changed_by_policy == 0
-    assert "no policy adds to that" in report.comparison.verdict[0]
+    assert moves(report, "q", "clipped") == {}
+    assert report.comparison.verdict[0] == "No policy changes the top 10 of this query."
 
 
 def test_counting_empty_documents_is_a_cause(compare):

@@ -20,6 +20,9 @@ from reranker.comparison.evidence import (
     QueryEvidence,
     Term,
 )
+from reranker.comparison.merging import Side, merged
+from reranker.comparison.runs import ListedRun
+from reranker.inputs.runs import as_ranks
 from reranker.reports.report import Report
 
 POLICIES = ("raw", "clipped", "epsilon")
@@ -152,3 +155,43 @@ def hostile_report():
     failures = [Failure(f"{text}!", text, text) for text in HOSTILE]
     evidence = replace(evidence, index=HOSTILE[0], failures=failures, absent=HOSTILE[2:])
     return Report(analyse(evidence, {HOSTILE[0]: {HOSTILE[1]: 1}, "?" + HOSTILE[1]: {"x": 1}}))
+
+
+def made_variants(base, others, queries, judgements=None, *, runs=None, size=10):
+    """A report on the texts `base`, with a column for each of the `others` and of the `runs`."""
+    first = made_evidence(base, queries, size=size, policies=["clipped"], named=_ids(base))
+    texts = {query.id: query.text for query in first.queries}
+    made = {
+        name: made_evidence(other, texts, size=size, policies=[], named=_ids(other))
+        for name, other in others.items()
+    }
+    listed = [
+        ListedRun(name, f"{name}.trec", name, as_ranks(run, name), texts)
+        for name, run in (runs or {}).items()
+    ]
+
+    def side(evidence, at, columns):
+        lengths = {"text": evidence.fields["text"].average_length}
+        return Side(evidence.queries[at], columns, "absent", lengths)
+
+    joined = [
+        merged(
+            [
+                side(first, at, {ENGINE: ENGINE, "clipped": "clipped"}),
+                *(side(evidence, at, {ENGINE: name}) for name, evidence in made.items()),
+                *(run.side(*query) for run in listed),
+            ],
+            size,
+        )
+        for at, query in enumerate(texts.items())
+    ]
+    columns = [
+        *first.columns,
+        *(Column(name, "variant", ENGINE, "index", source=f"the index {name}") for name in made),
+        *(run.column(ENGINE) for run in listed),
+    ]
+    return Report(analyse(replace(first, columns=columns, queries=joined), judgements))
+
+
+def _ids(texts):
+    return [f"d{at}" for at in range(texts.count("|") + 1)] if isinstance(texts, str) else [*texts]

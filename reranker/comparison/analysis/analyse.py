@@ -1,66 +1,73 @@
-"""From evidence to findings: does the policy matter, where, and because of which term?"""
+"""From evidence to findings: what changes, where, because of which term, and is it better?"""
 
 from collections import Counter
 from statistics import fmean
+from typing import get_args
 
-from reranker.comparison.analysis.evaluation import Judgements, evaluate
+from reranker.comparison.analysis.evaluation import Judgements, evaluate, tested
 from reranker.comparison.analysis.moves import QueryDiffer
 from reranker.comparison.analysis.notes import query_notes, report_notes
-from reranker.comparison.analysis.orders import path_to
-from reranker.comparison.analysis.terms import is_saturated, labels, share
+from reranker.comparison.analysis.orders import own_steps, shards_matter
+from reranker.comparison.analysis.terms import idf_in, is_saturated, labels, share
 from reranker.comparison.analysis.verdict import verdict
-from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Column, Evidence
+from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Column, Evidence, SearchChange
 from reranker.comparison.findings import (
     Agreement,
     Comparison,
     Culprit,
     Diff,
+    Evaluation,
+    Note,
     QueryFindings,
     Step,
     Summary,
-    policy_names,
+    compared_names,
 )
 
 _CULPRITS = 5
 
 
 def analyse(evidence: Evidence, judgements: Judgements | None = None) -> Comparison:
-    """Compare each policy with the engine's native order.
+    """Compare each column with its baseline.
 
     `judgements` maps a query id to the relevance grade of each document id.
     """
-    tallies = {
-        column.name: _Tally(path_to(evidence, column.name))
-        for column in evidence.columns
-        if column.kind in ("index-wide", "policy")
-    }
+    sharded = shards_matter(evidence)
+    if judgements is None:
+        return findings(evidence, sharded, None, [])
+    columns = [ENGINE, *_baselines(evidence, sharded)]
+    return findings(evidence, sharded, *evaluate(evidence, columns, judgements))
+
+
+def findings(
+    evidence: Evidence, sharded: bool, evaluation: Evaluation | None, notes: list[Note]
+) -> Comparison:
+    """`evaluation` is tested here. With `sharded`, INDEX_WIDE is shown, and is the baseline."""
+    baselines = _baselines(evidence, sharded)
+    tallies = {name: _Tally(own_steps(evidence, name), base) for name, base in baselines.items()}
     for query in evidence.queries:
         differ = QueryDiffer(query, evidence.columns)
         for tally in tallies.values():
             tally.add(differ)
-    if INDEX_WIDE in tallies and not any(diff.moves for diff in tallies[INDEX_WIDE].diffs):
-        del tallies[INDEX_WIDE]
 
-    policies = policy_names(evidence)
+    compared = compared_names(evidence)
     queries = [
         QueryFindings(
             query.id,
             {name: tally.diffs[position] for name, tally in tallies.items()},
-            query_notes(query, policies),
+            query_notes(evidence, query),
         )
         for position, query in enumerate(evidence.queries)
     ]
     worst = sorted(
         range(len(queries)),
-        key=lambda position: sorted(_likeness(queries[position].diffs[name]) for name in policies),
+        key=lambda position: sorted(_likeness(queries[position].diffs[name]) for name in compared),
     )
     summaries = {name: tally.summary(evidence, worst) for name, tally in tallies.items()}
-    evaluation, judgement_notes = (
-        (None, []) if judgements is None else evaluate(evidence, [ENGINE, *tallies], judgements)
-    )
-    notes = [*report_notes(evidence, summaries), *judgement_notes]
+    evaluation = evaluation and tested(evaluation, evidence, baselines)
+    notes = list(dict.fromkeys([*report_notes(evidence, summaries), *notes]))
     return Comparison(
-        verdict=verdict(evidence, summaries),
+        verdict=verdict(evidence, summaries, evaluation),
         summaries=summaries,
         evaluation=evaluation,
         notes=sorted(notes, key=lambda note: not note.warning),
@@ -70,11 +77,20 @@ def analyse(evidence: Evidence, judgements: Judgements | None = None) -> Compari
     )
 
 
-class _Tally:
-    """One policy's findings, query by query. `path` leads to it from the engine's order."""
+def _baselines(evidence: Evidence, sharded: bool) -> dict[str, str]:
+    """What each column is measured from, so that none gets the credit for what shards do."""
+    names = compared_names(evidence)
+    if not sharded:
+        return dict.fromkeys(names, ENGINE)
+    return {name: own_steps(evidence, name)[0].previous or ENGINE for name in [INDEX_WIDE, *names]}
 
-    def __init__(self, path: list[Column]) -> None:
+
+class _Tally:
+    """One column's findings, query by query. `path` leads to it from its baseline."""
+
+    def __init__(self, path: list[Column], against: str) -> None:
         self.path = path
+        self.against = against
         self.name = path[-1].name
         self.diffs: list[Diff] = []
         self.changed_by_policy = 0
@@ -82,13 +98,16 @@ class _Tally:
 
     def add(self, differ: QueryDiffer) -> None:
         self.diffs.append(differ.diff(self.path))
-        baseline = INDEX_WIDE if self.path[0].name == INDEX_WIDE else ENGINE
-        self.changed_by_policy += differ.agreement(baseline, self.name).changed
+        first = self.path[0]
+        if first.change in ("shards", *get_args(SearchChange)):
+            self.changed_by_policy += differ.agreement(first.name, self.name).changed
+        else:
+            self.changed_by_policy += self.diffs[-1].agreement.changed
         for step, agreements in self.steps.items():
             agreements.append(differ.agreement(step.previous or ENGINE, step.name))
 
     def summary(self, evidence: Evidence, worst: list[int]) -> Summary:
-        """`worst` orders the queries that this policy changes equally."""
+        """`worst` orders the queries that this column changes equally."""
         diffs = self.diffs
         agreements = [diff.agreement for diff in diffs]
         changed = [position for position in worst if agreements[position].changed]
@@ -115,6 +134,7 @@ class _Tally:
                 for step, at_step in self.steps.items()
                 if at_step
             ],
+            against=self.against,
         )
 
 
@@ -124,19 +144,20 @@ def _likeness(diff: Diff) -> tuple[float, float, bool]:
 
 def _culprits(evidence: Evidence, name: str, diffs: list[Diff]) -> list[Culprit]:
     blamed = [
-        (labels(query)[diff.term], query.terms[diff.term])
+        (labels(query)[diff.term], (query, query.terms[diff.term]))
         for query, diff in zip(evidence.queries, diffs, strict=True)
         if diff.term is not None
     ]
-    terms = dict(blamed)
+    examples = dict(blamed)
     return [
         Culprit(
             term=label,
-            share=share(terms[label]),
-            saturated=is_saturated(terms[label]),
-            engine_idf=terms[label].idf[ENGINE],
-            idf=terms[label].idf[name],
+            share=share(term),
+            saturated=is_saturated(term),
+            engine_idf=idf_in(query, term, ENGINE),
+            idf=idf_in(query, term, name),
             queries=queries,
         )
         for label, queries in Counter(label for label, _ in blamed).most_common(_CULPRITS)
+        for query, term in [examples[label]]
     ]

@@ -137,7 +137,7 @@ def _shards(swap: RankSwap) -> list[Cause]:
             f"{match.shard_counts[1]:,} documents on its shard and {term.n:,} of {term.N:,} in "
             "the index; "
         )
-    return [_cause(swap, "shards", text + _scores(swap))]
+    return [_cause(swap, "shards", text + _scores(swap, "on index-wide statistics, "))]
 
 
 def _k1_b(swap: RankSwap) -> list[Cause]:
@@ -196,13 +196,13 @@ def _idfs(swap: RankSwap, term: int) -> tuple[float, float]:
     return idf[swap.shift.before.column], idf[swap.shift.after.column]
 
 
-def _scores(swap: RankSwap) -> str:
+def _scores(swap: RankSwap, setting: str = "") -> str:
     """Its score before and after, beside the change in its rivals'."""
     before, after = swap.shift.before, swap.shift.after
     old, new = before.places[swap.position].score, after.places[swap.position].score
     if old is None or new is None:
         return "it no longer matches" if new is None else "it now matches"
-    text = (
+    text = setting + (
         f"its score stays {significant(old)}"
         if old == new
         else f"its score goes {from_to(old, new)}"
@@ -219,11 +219,11 @@ def _lacking(swap: RankSwap) -> str:
     """The query's weightiest terms that the document does not hold, in any field."""
     terms, column = swap.shift.query.terms, swap.shift.after.column
     held = {terms[term].text for term in swap.matches}
-    floor = _RARE_ENOUGH * max(term.idf[column] for term in terms)
+    floor = _RARE_ENOUGH * max(term.idf.get(column, 0.0) for term in terms)
     lacking = [
         position
         for position, term in enumerate(terms)
-        if term.text not in held and term.idf[column] > floor > 0
+        if term.text not in held and term.idf.get(column, 0.0) > floor > 0
     ]
     lacking.sort(key=lambda position: -terms[position].idf[column])
     return listing([swap.shift.name(position) for position in lacking[:2]])

@@ -5,10 +5,12 @@ from numbers import Real
 from statistics import fmean
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from reranker.comparison.analysis.significance import ALPHA, paired_difference
-from reranker.comparison.evidence import ENGINE, Evidence, QueryEvidence
-from reranker.comparison.findings import Effectiveness, Evaluation, Note, policy_names
-from reranker.comparison.wording import count, listing, percent, quote
+from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Evidence, QueryEvidence
+from reranker.comparison.findings import Difference, Effectiveness, Evaluation, Note, compared_names
+from reranker.comparison.wording import baseline_text, count, listing, percent, quote
 from reranker.errors import InputError
 
 Judgements: TypeAlias = Mapping[str, Mapping[str, int]]
@@ -28,9 +30,8 @@ def evaluate(
     evidence: Evidence, columns: list[str], judgements: Judgements
 ) -> tuple[Evaluation | None, list[Note]]:
     """Score the columns on the judged queries, and say which judgements match nothing."""
-    judgements = checked_judgements(judgements)
     queries = [query for query in evidence.queries if judgements.get(query.id)]
-    qrels = {query.id: judgements[query.id] for query in queries}
+    qrels = {query.id: checked_grades(query.id, judgements[query.id]) for query in queries}
     notes = list(_mismatches(evidence, judgements, qrels))
     if not {id for grades in qrels.values() for id in grades} - {*evidence.absent}:
         wrong = "document" if queries else "query"
@@ -42,19 +43,12 @@ def evaluate(
 
     measures = {name: f"{label}@{evidence.size}" for name, label in MEASURES.items()}
     scores = _measure(queries, columns, measures, qrels)
-    policies = policy_names(evidence)
     results = {
         column: Effectiveness(
             means={name: fmean(values.values()) for name, values in scores[column].items()},
             per_query=scores[column],
             unjudged=_unjudged(queries, column, qrels),
-            differences={
-                name: paired_difference(
-                    [*scores[ENGINE][name].values()], [*values.values()], len(policies)
-                )
-                for name, values in scores[column].items()
-                if column in policies
-            },
+            differences={},
         )
         for column in columns
     }
@@ -62,22 +56,43 @@ def evaluate(
         query.id: {d.id: qrels[query.id][d.id] for d in query.documents if d.id in qrels[query.id]}
         for query in queries
     }
-    method = f"Paired t-test against the engine, with {percent(1 - ALPHA)} intervals"
-    if len(policies) > 1:
-        method += f", Bonferroni-corrected for {len(policies)} policies"
-    method += ". An unjudged hit counts as not relevant."
-    verdict = _verdict({name: results[name] for name in policies}, measures, len(queries))
-    return Evaluation(len(queries), measures, results, grades, method, verdict), notes
+    return Evaluation(len(queries), measures, results, grades, method="", verdict=""), notes
 
 
-def checked_judgements(judgements: Judgements) -> Judgements:
-    """The same judgements, with ids as text and grades as whole numbers."""
-    if not isinstance(judgements, Mapping):
-        raise InputError(
-            "judgements must map each query id to its documents' grades, as in "
-            f"{{'q1': {{'d1': 1}}}}, not be a {type(judgements).__name__}."
-        )
-    return {str(query): checked_grades(query, grades) for query, grades in judgements.items()}
+def tested(evaluation: Evaluation, evidence: Evidence, baselines: dict[str, str]) -> Evaluation:
+    """With each column tested against its baseline, and the best one picked."""
+    compared, results = compared_names(evidence), dict(evaluation.columns)
+    for name, base in baselines.items():
+        differences = {
+            measure: paired_difference(
+                [results[base].per_query[measure][id] for id in values],
+                [*values.values()],
+                1 if name == INDEX_WIDE else len(compared),
+            )
+            for measure, values in results[name].per_query.items()
+        }
+        results[name] = replace(results[name], differences=differences)
+    gains = {name: results[name].differences[MAIN_MEASURE] for name in compared}
+
+    def worth_shipping(name: str) -> bool:
+        # Per-shard statistics can happen to do better than the index-wide baseline.
+        today = results[ENGINE].means[MAIN_MEASURE]
+        ahead = gains[name].mean > 0 and results[name].means[MAIN_MEASURE] > today
+        return ahead and gains[name].significant
+
+    candidates = [c.name for c in evidence.columns if c.name in gains and c.kind != "saved"]
+    best = max(candidates, key=lambda name: (worth_shipping(name), gains[name].mean), default=None)
+    method = f"Paired t-test, with {percent(1 - ALPHA)} intervals"
+    if len(compared) > 1:
+        method += f", Bonferroni-corrected for {len(compared)} columns"
+    return replace(
+        evaluation,
+        columns=results,
+        method=f"{method}. An unjudged hit counts as not relevant.",
+        verdict=_verdict(evaluation, gains, baselines),
+        best=best,
+        ship=best is not None and worth_shipping(best),
+    )
 
 
 def checked_grades(query: str, grades: Mapping[str, int]) -> dict[str, int]:
@@ -136,17 +151,18 @@ def _mismatches(evidence: Evidence, judgements: Judgements, qrels: Judgements) -
             yield Note(code, f"{text}: {which}.", warning=True)
 
 
-def _verdict(results: dict[str, Effectiveness], measures: dict[str, str], queries: int) -> str:
-    measure = measures[MAIN_MEASURE]
-    if queries == 1:
+def _verdict(
+    evaluation: Evaluation, gains: dict[str, Difference], baselines: dict[str, str]
+) -> str:
+    measure = evaluation.measures[MAIN_MEASURE]
+    if evaluation.queries == 1:
         return f"One judged query is too few to test a difference in {measure}."
-    differences = {name: result.differences[MAIN_MEASURE] for name, result in results.items()}
     findings = [
-        f"{quote(name)} is significantly {'better' if difference.mean > 0 else 'worse'} than the "
-        f"engine ({difference.mean:+.4f})"
-        for name, difference in differences.items()
-        if difference.significant
+        f"{quote(name)} is significantly {'better' if gain.mean > 0 else 'worse'} than "
+        f"{baseline_text(baselines[name])} ({gain.mean:+.4f})"
+        for name, gain in gains.items()
+        if gain.significant
     ]
-    if unclear := [quote(name) for name in differences if not differences[name].significant]:
+    if unclear := [quote(name) for name, gain in gains.items() if not gain.significant]:
         findings.append(f"the difference for {listing(unclear, len(unclear))} is not significant")
-    return f"In {measure} over {queries:,} judged queries, {'; '.join(findings)}."
+    return f"In {measure} over {evaluation.queries:,} judged queries, {'; '.join(findings)}."

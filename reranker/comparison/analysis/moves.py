@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
+from typing import get_args
 
 from reranker.comparison.analysis.agreement import Alignment
 from reranker.comparison.analysis.causes import explain
+from reranker.comparison.analysis.contrast import Contrast
 from reranker.comparison.analysis.orders import Order
 from reranker.comparison.analysis.rank_swap import RankSwap, Shift
 from reranker.comparison.analysis.terms import labels
-from reranker.comparison.evidence import ENGINE, Column, QueryEvidence
+from reranker.comparison.evidence import ENGINE, Column, QueryEvidence, SearchChange
 from reranker.comparison.findings import Agreement, Cause, Diff, Move, MoveKind
 
 
@@ -20,8 +22,8 @@ class QueryDiffer:
         self.orders = {column.name: Order(query, column.name) for column in columns}
         names = labels(query)
         self.shifts = {
-            column.name: Shift(
-                self.orders[column.previous], self.orders[column.name], column.change, names
+            column.name: (Contrast if column.change in get_args(SearchChange) else Shift)(
+                self.orders[column.previous], self.orders[column.name], column, names
             )
             for column in columns
             if column.previous is not None
@@ -31,9 +33,9 @@ class QueryDiffer:
         return Alignment(self.orders[before], self.orders[after]).agreement()
 
     def diff(self, path: list[Column]) -> Diff:
-        """The column at the end of `path` against the engine's."""
-        engine, policy = self.orders[ENGINE], self.orders[path[-1].name]
-        alignment = Alignment(engine, policy)
+        """The column at the end of `path` against the one that it starts from."""
+        base, column = self.orders[path[0].previous or ENGINE], self.orders[path[-1].name]
+        alignment = Alignment(base, column)
         before, after = {*alignment.top_before}, {*alignment.top_after}
         moves = []
         blame: defaultdict[int, float] = defaultdict(float)
@@ -41,22 +43,22 @@ class QueryDiffer:
             listed = position in before or position in after
             if not (listed or document.named):
                 continue
-            rise = engine.rise(policy, position)
+            rise = base.rise(column, position)
             kind: MoveKind = "up" if rise > 0 else "down"
             if (position in before) != (position in after):
                 kind = "entered" if position in after else "left"
                 # It has changed places with another, though its rank below the top k is unknown.
-                if not rise and math.inf in (*engine.span(position), *policy.span(position)):
+                if not rise and math.inf in (*base.span(position), *column.span(position)):
                     rise = 1 if kind == "entered" else -1
             if not rise:
                 continue
             causes = self._causes(position, path, 1 if rise > 0 else -1)
             moves.append(Move(position, document.id, kind, causes))
             if listed and causes[0].term is not None:
-                blame[causes[0].term] += min(abs(rise), len(policy.top))
+                blame[causes[0].term] += min(abs(rise), len(column.top))
 
         def prominence(move: Move) -> tuple[bool, bool, float]:
-            best_rank = min(engine.span(move.document)[0], policy.span(move.document)[0])
+            best_rank = min(base.span(move.document)[0], column.span(move.document)[0])
             named = self.query.documents[move.document].named
             return not named, move.kind in ("up", "down"), best_rank
 
@@ -75,10 +77,14 @@ class QueryDiffer:
         return [
             cause
             for step in steps
-            for cause in explain(
-                RankSwap(self.shifts[step.name], document, 1 if rises[step] > 0 else -1)
-            )
+            for cause in self._explain(step, document, 1 if rises[step] > 0 else -1)
         ]
+
+    def _explain(self, step: Column, document: int, direction: int) -> list[Cause]:
+        shift = self.shifts[step.name]
+        if isinstance(shift, Contrast):
+            return [shift.cause(document, direction)]
+        return explain(RankSwap(shift, document, direction))
 
     def _rise(self, step: Column, document: int) -> float:
         shift = self.shifts[step.name]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from reranker.comparison.analysis.terms import labels
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Evidence, QueryEvidence
-from reranker.comparison.findings import Note, Summary, policy_names
+from reranker.comparison.findings import Note, Summary, compared_names
 from reranker.comparison.wording import (
     code,
     count,
@@ -34,6 +34,18 @@ def _warnings(evidence: Evidence) -> Iterator[Note]:
             f"{max(windows):,} hits were reranked, and a policy may prefer a document below them."
         )
         yield Note("window", text, warning=True)
+    for column in evidence.columns:
+        short = [
+            quote(query.id)
+            for query in evidence.queries
+            if column.kind == "run" and len(query.top[column.name]) < len(query.top[ENGINE])
+        ]
+        if short:
+            text = (
+                f"{quote(column.name)} lists fewer hits than the engine, or none, for "
+                f"{count(len(short), 'query', 'queries')} ({listing(short)}). They count as listed."
+            )
+            yield Note("short-run", text, warning=True)
     if evidence.absent:
         text = (
             f"The index lacks {count(len(evidence.absent), 'named or judged document')}: "
@@ -47,14 +59,17 @@ def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note
         yield Note(
             "shards",
             f"The engine scores with each shard's own statistics. {quote(INDEX_WIDE)} is its "
-            f"formula on those of all {evidence.shards:,} shards, which the policies use too.",
+            f"formula on those of all {evidence.shards:,} shards. The other columns use "
+            "them too, and are measured against it.",
         )
-    if presets := [quote(c.name) for c in evidence.columns if c.preset and c.kind == "policy"]:
+    if presets := [quote(c.name) for c in evidence.columns if c.preset and c.kind != "step"]:
         yield Note(
             "preset",
             f"The ranking for {listing(presets, len(presets))} assumes the index's tokens. A "
-            "library that is given other tokens ranks differently.",
+            "library that is given other tokens ranks differently: to measure that too, name "
+            "yours, as in `--tokens whitespace` for LangChain's.",
         )
+    yield from _sources(evidence)
     for field, statistics in evidence.fields.items():
         if statistics.mean_idf is None:
             continue
@@ -68,7 +83,26 @@ def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note
     if empty := [quote(query.id) for query in evidence.queries if not query.documents]:
         text = f"{count(len(empty), 'query', 'queries')} matched nothing: {listing(empty)}."
         yield Note("no-hits", text)
-    yield from _equal_columns(evidence.queries, policy_names(evidence))
+    yield from _equal_columns(evidence.queries, _policies(evidence))
+
+
+def _policies(evidence: Evidence) -> list[str]:
+    return [column.name for column in evidence.columns if column.kind == "policy"]
+
+
+def _sources(evidence: Evidence) -> Iterator[Note]:
+    """What each other column is, and which columns can tell no causes."""
+    columns = [column for column in evidence.columns if column.kind != "step"]
+    if sources := [f"{quote(c.name)} is {c.source}" for c in columns if c.source]:
+        yield Note("sources", f"{'; '.join(sources)}.")
+    explained = {name for query in evidence.queries for term in query.terms for name in term.idf}
+    listed = {name for query in evidence.queries for name, top in query.top.items() if top}
+    if sources and (bare := [quote(c.name) for c in columns if c.name in listed - explained]):
+        yield Note(
+            "ranks-only",
+            f"For {listing(bare, len(bare))} only ranks are known, and no BM25 terms, so most "
+            "moves have no known cause.",
+        )
 
 
 def _non_text_fields(evidence: Evidence) -> Iterator[Note]:
@@ -80,8 +114,10 @@ def _non_text_fields(evidence: Evidence) -> Iterator[Note]:
         terms = [term for query in evidence.queries for term in query.terms if term.field == name]
         policies = [
             policy
-            for policy in policy_names(evidence)
-            if any(not math.isclose(term.idf[policy], term.idf[ENGINE]) for term in terms)
+            for policy in _policies(evidence)
+            if any(
+                not math.isclose(term.idf.get(policy, 0), term.idf.get(ENGINE, 0)) for term in terms
+            )
         ]
         if not policies:
             continue
@@ -99,7 +135,8 @@ def _with_setting(policy: str, setting: str) -> str:
     return f"{policy[:-1]}, {setting})" if policy.endswith(")") else f"{policy}({setting})"
 
 
-def query_notes(query: QueryEvidence, policies: list[str]) -> list[Note]:
+def query_notes(evidence: Evidence, query: QueryEvidence) -> list[Note]:
+    policies = _policies(evidence)
     notes = list(_equal_columns([query], policies))
     if query.window is not None:
         text = f"Approximate: only the engine's first {query.window:,} hits were reranked."
@@ -107,13 +144,13 @@ def query_notes(query: QueryEvidence, policies: list[str]) -> list[Note]:
     for position, term in enumerate(query.terms):
         if 2 * term.n != term.N:
             continue
-        if zeros := [quote(name) for name in policies if term.idf[name] == 0]:
+        if zeros := [quote(name) for name in policies if term.idf.get(name) == 0]:
             text = (
                 f"{quote(labels(query)[position])} is in exactly half the documents ({term.n:,} of "
                 f"{term.N:,}), so its raw IDF is 0 and it adds nothing under {listing(zeros)}."
             )
             notes.append(Note("half", text))
-    return [*notes, *_ties_at_the_cut(query, policies)]
+    return [*notes, *_ties_at_the_cut(query, compared_names(evidence))]
 
 
 def _ties_at_the_cut(query: QueryEvidence, policies: list[str]) -> Iterator[Note]:
@@ -139,7 +176,7 @@ def _equal_columns(queries: list[QueryEvidence], policies: list[str]) -> Iterato
     groups: defaultdict[tuple[float | None, ...], list[str]] = defaultdict(list)
     for name in policies:
         scores = [document.places[name].score for document in documents]
-        groups[*(term.idf[name] for term in terms), *scores].append(quote(name))
+        groups[*(term.idf.get(name) for term in terms), *scores].append(quote(name))
     for names in groups.values():
         if len(names) > 1:
             reason = "they give every query term the same IDF"

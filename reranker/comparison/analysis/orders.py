@@ -6,7 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from reranker.comparison.evidence import Column, Evidence, QueryEvidence
+from reranker.comparison.evidence import (
+    ENGINE,
+    INDEX_WIDE,
+    Column,
+    Evidence,
+    Match,
+    Place,
+    QueryEvidence,
+)
 
 
 class Order:
@@ -19,10 +27,25 @@ class Order:
         self.places = [document.places[column] for document in query.documents]
         # The members of a tie may differ by rounding, so all take the first one's score.
         tie_scores: dict[tuple[int, int], float] = {}
-        self.scores: list[float] = []
-        for place in self.places:
-            score = -math.inf if place.score is None else place.score
-            self.scores.append(tie_scores.setdefault(place.tie, score) if place.tie else score)
+        scores = [
+            tie_scores.setdefault(place.tie, _sort_key(place)) if place.tie else _sort_key(place)
+            for place in self.places
+        ]
+        # A collapse or a window can keep a document out of the top, whatever it scores.
+        last = min((scores[document] for document in self.top), default=math.inf)
+        self.scores = [
+            math.nextafter(last, -math.inf) if score > last and not place.rank else score
+            for score, place in zip(scores, self.places, strict=True)
+        ]
+
+    def matches(self, document: int) -> list[Match]:
+        held = self.query.documents[document].matches
+        return [match for match in held if self.column in match.contribution]
+
+    def is_hit(self, document: int) -> bool | None:
+        """Whether the document matches at all; None if that is not known."""
+        place = self.places[document]
+        return None if place.missing == "unlisted" else _sort_key(place) > -math.inf
 
     def span(self, document: int) -> tuple[float, float]:
         """The best and the worst rank that the document may hold."""
@@ -31,6 +54,8 @@ class Order:
             return place.tie
         if place.rank:
             return place.rank, place.rank
+        if place.missing == "unlisted":
+            return len(self.top) + 1, math.inf
         if place.score is None:
             return math.inf, math.inf
         if not self.top or document == self.top[-1]:
@@ -42,8 +67,8 @@ class Order:
 
     def rise(self, after: "Order", document: int) -> float:
         """The ranks that the document is sure to gain; negative for a fall, 0 within a tie."""
-        matched, matches = (order.places[document].score is not None for order in (self, after))
-        if matched != matches:
+        matched, matches = self.is_hit(document), after.is_hit(document)
+        if {matched, matches} == {True, False}:
             return math.inf if matches else -math.inf
         (best, worst), (new_best, new_worst) = self.span(document), after.span(document)
         if new_worst < best:
@@ -60,8 +85,32 @@ class Order:
         rows = [[0.0] * len(self.query.terms) for _ in self.places]
         for row, document in zip(rows, self.query.documents, strict=True):
             for match in document.matches:
-                row[match.term] += match.contribution[self.column]
+                row[match.term] += match.contribution.get(self.column, 0.0)
         return np.array(rows)
+
+
+def _sort_key(place: Place) -> float:
+    if place.score is not None:
+        return place.score
+    return -place.rank if place.rank else -math.inf
+
+
+def shards_matter(evidence: Evidence) -> bool:
+    """Whether index-wide statistics give any list or named document other ranks."""
+    return any(
+        query.top[ENGINE] != query.top[INDEX_WIDE]
+        or any(
+            d.named and d.places[ENGINE].rank != d.places[INDEX_WIDE].rank for d in query.documents
+        )
+        for query in evidence.queries
+        if INDEX_WIDE in query.top
+    )
+
+
+def own_steps(evidence: Evidence, name: str) -> list[Column]:
+    """The steps that a column answers for. What shards do is INDEX_WIDE's alone."""
+    *earlier, last = path_to(evidence, name)
+    return [*(step for step in earlier if step.name != INDEX_WIDE), last]
 
 
 def path_to(evidence: Evidence, name: str) -> list[Column]:

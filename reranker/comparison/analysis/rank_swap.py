@@ -6,17 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reranker.comparison.analysis.orders import Order
-from reranker.comparison.evidence import Change, Match
+from reranker.comparison.evidence import Column, Match
 from reranker.comparison.wording import quote
 
 
 class Shift:
     """What one step does to every term's contribution to every document of a query."""
 
-    def __init__(self, before: Order, after: Order, change: Change, labels: list[str]) -> None:
+    def __init__(self, before: Order, after: Order, column: Column, labels: list[str]) -> None:
         self.before = before
         self.after = after
-        self.change = change
+        self.change = column.change
+        self.policy = column.policy or column.name
         self.query = before.query
         self.labels = labels
 
@@ -27,7 +28,8 @@ class Shift:
         # When a dis_max changes its winner, the term that takes over gains without being the
         # cause. So a gain is the change in IDF times what a unit of that IDF is worth.
         old, new = (
-            np.array([t.idf[o.column] for t in self.query.terms]) for o in (self.before, self.after)
+            np.array([t.idf.get(o.column, 0.0) for t in self.query.terms])
+            for o in (self.before, self.after)
         )
         worth = np.maximum(
             self.before.contributions / np.where(old, old, np.inf),
@@ -39,7 +41,7 @@ class Shift:
     @property
     def only_reweights(self) -> bool:
         # TF-IDF is the one formula that replaces the term frequency part as well.
-        return self.change == "idf" and self.after.column.partition("(")[0] != "tfidf"
+        return self.change == "idf" and self.policy.partition("(")[0] != "tfidf"
 
     def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
         """The documents in the evidence that it overtakes (1) or falls behind (-1)."""
@@ -60,7 +62,7 @@ class RankSwap:
         self.position = position
         self.direction = direction
         self.document = shift.query.documents[position]
-        self.matches: dict[int, Match] = {match.term: match for match in self.document.matches}
+        self.matches = {match.term: match for match in shift.after.matches(position)}
         self.rivals = shift.rivals(position, direction)
         self.own_gains = shift.gains[position]
         # A document far down crosses none that we hold; the others then stand in for its rivals.
