@@ -14,6 +14,8 @@ from reranker.launch.runner import PACKAGES
 from reranker.testing.engines import is_address, shared_engine_url
 from tests.support.indices import forests, public_index
 from tests.support.proxy import as_elasticsearch, proxy
+from tests.support.servers import plugin as servers
+from tests.support.servers.nodes import SERVERS
 
 __all__ = ["forests", "public_index"]
 
@@ -25,18 +27,26 @@ def pytest_addoption(parser):
     parser.addoption(
         "--engine",
         action="append",
-        help="a local OpenSearch version, a container image or a URL; repeatable "
-        f"(default: {' and '.join(DEFAULT_ENGINES)})",
+        help="a local OpenSearch version, a container image, a URL, or one of es9, es8, os3 and "
+        f"os2, which need Maven; repeatable (default: {' and '.join(DEFAULT_ENGINES)})",
+    )
+    parser.addoption(
+        "--secured",
+        action="append",
+        help="two nodes with security on: es8-secured, os2-secured or the URL of one; repeatable",
     )
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(servers)
+    config.addinivalue_line("markers", "secured: runs on each --secured cluster")
     config.addinivalue_line("markers", "integration: runs on each engine")
     config.addinivalue_line("markers", "container: needs --engine IMAGE and a container runtime")
 
 
 def pytest_itemcollected(item):
-    for fixture, marker in {"engine_url": "integration", "image": "container"}.items():
+    markers = {"engine_url": "integration", "secured_url": "secured", "image": "container"}
+    for fixture, marker in markers.items():
         if fixture in item.fixturenames:
             item.add_marker(marker)
 
@@ -46,7 +56,8 @@ def _engines(config):
 
 
 def _images(config):
-    return [name for name in _engines(config) if name not in PACKAGES and not is_address(name)]
+    local = PACKAGES | SERVERS
+    return [name for name in _engines(config) if name not in local and not is_address(name)]
 
 
 def pytest_generate_tests(metafunc):
@@ -54,6 +65,10 @@ def pytest_generate_tests(metafunc):
         engines = _engines(metafunc.config)
         ids = [engine.rpartition("@")[2] for engine in engines]  # with no password
         metafunc.parametrize("engine_url", engines, ids=ids, indirect=True, scope="session")
+    if "secured_url" in metafunc.fixturenames:
+        absent = pytest.param(None, marks=pytest.mark.skip("needs Maven and --secured NAME"))
+        clusters = metafunc.config.getoption("secured") or [absent]
+        metafunc.parametrize("secured_url", clusters, indirect=True, scope="session")
 
 
 def _fail_a_skip_in_ci(report):
@@ -87,7 +102,13 @@ def _own_surroundings(pytestconfig, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def engine_url(request):
-    return shared_engine_url(request.config, request.param)
+    config, name = request.config, request.param
+    return servers.server_url(config, name) or shared_engine_url(config, name)
+
+
+@pytest.fixture(scope="session")
+def secured_url(request):
+    return servers.server_url(request.config, request.param) or request.param
 
 
 @pytest.fixture(scope="session")

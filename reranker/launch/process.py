@@ -18,7 +18,9 @@ from reranker.launch.install import HOME, JAVA_HOME, installed
 from reranker.launch.runner import SETTINGS, STOP_SECONDS
 
 _NOBODY = 65534
-_USER: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if AS_ROOT else {}
+ENGINE_USER: dict[str, Any] = (
+    {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if AS_ROOT else {}
+)
 
 
 class ProcessRunner:
@@ -58,7 +60,7 @@ class ProcessRunner:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                **_USER,
+                **ENGINE_USER,
             )
 
     def url(self) -> str | None:
@@ -117,7 +119,7 @@ class ProcessRunner:
 
 
 def _check_open(folder: Path, variable: str) -> None:
-    if AS_ROOT and subprocess.run(["test", "-x", folder], **_USER).returncode:
+    if AS_ROOT and subprocess.run(["test", "-x", folder], **ENGINE_USER).returncode:
         raise EngineError(
             f"OpenSearch refuses to run as root, and the user nobody cannot enter {folder}. "
             f"Set {variable} to a folder that it can."

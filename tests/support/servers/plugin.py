@@ -1,0 +1,60 @@
+"""Runs the engines that `--engine` and `--secured` name, once for all xdist workers."""
+
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.servers.nodes import SERVERS, running
+
+_URLS = pytest.StashKey[dict]()
+# How Elasticsearch refuses what is in the modules that Elastic does not publish as artifacts.
+_NEEDS = {
+    "lang-painless": r"script_lang not supported|cannot compile.*script",
+    "analysis-common": r"Unknown (tokenizer|filter|char_filter|analyzer) type \[\w+\]"
+    r"|failed to find (global )?(tokenizer|filter|char_filter) under (name )?\[\w+\]",
+    "mapper-extras": r"type \[(search_as_you_type|match_only_text|rank_features?|scaled_float)\]",
+    "parent-join": r"type \[join\]",
+    "reindex": r"uri \[\S*/_(reindex|delete_by_query|update_by_query)",
+    "rank-eval": r"uri \[\S*/_rank_eval",
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist starts its workers
+def pytest_sessionstart(session):
+    config = session.config
+    if hasattr(config, "workerinput"):
+        config.stash[_URLS] = config.workerinput["server_urls"]
+        return
+    named = [*(config.getoption("engine") or ()), *(config.getoption("secured") or ())]
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    config.stash[_URLS] = stack.enter_context(running(name for name in named if name in SERVERS))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["server_urls"] = node.config.stash[_URLS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A test that the engine refuses for want of a module is expected to fail there."""
+    report = yield
+    if report.failed and call.excinfo and "engine_url" in item.fixturenames:
+        said = " ".join(map(str, _causes(call.excinfo.value)))
+        for module, refusal in _NEEDS.items():
+            if re.search(refusal, said):
+                report.outcome, report.wasxfail = "skipped", f"needs the module {module}"
+    return report
+
+
+def server_url(config, name):
+    return config.stash[_URLS].get(name)
+
+
+def _causes(error):
+    while error:
+        yield error
+        yield from getattr(error, "exceptions", ())
+        error = error.__cause__ or error.__context__
