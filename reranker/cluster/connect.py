@@ -58,12 +58,11 @@ def connect(url: str, environ: Mapping[str, str] = os.environ) -> OpenSearch:
     It sends nothing yet, and leaves retries to `Transport`.
     """
     address = parse_address(url)
-    ca_file = environ.get("RERANKER_CA_FILE")
     return OpenSearch(
         [{"host": address.host, "port": address.port, "url_prefix": address.prefix}],
         connection_class=_Connection,
         use_ssl=address.tls,
-        ssl_context=_trusting(ca_file) if ca_file and address.tls else None,
+        ssl_context=tls_context(environ) if address.tls else None,
         http_auth=signer(address, environ),
         serializer=FastSerializer(),
         timeout=TIMEOUT,
@@ -72,7 +71,10 @@ def connect(url: str, environ: Mapping[str, str] = os.environ) -> OpenSearch:
     )
 
 
-def _trusting(ca_file: str) -> ssl.SSLContext:
+def tls_context(environ: Mapping[str, str]) -> ssl.SSLContext | None:
+    """One that trusts just RERANKER_CA_FILE, if that is set."""
+    if not (ca_file := environ.get("RERANKER_CA_FILE")):
+        return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the chain and the host name
     try:
         context.load_verify_locations(ca_file)
