@@ -85,6 +85,21 @@ class Document(Struct, frozen=True):
     named: bool = False
     title_marks: list[Mark] | None = None  # None: the engine was not asked, or would not say
     excerpt_marks: list[Mark] | None = None
+    legs: dict[str, list[Place]] = {}  # of a hybrid query, by column: its place in each leg
+
+
+class Leg(Struct, frozen=True):
+    """One of the searches that a hybrid query fuses."""
+
+    name: str
+    lexical: bool  # only these follow the policy
+    top: dict[str, list[tuple[str, str]]]  # by column: the index and id of its own top k
+
+
+class Hybrid(Struct, frozen=True):
+    fusion: str  # in words
+    proved: bool  # the engine can fuse these legs itself, and our fusion reproduced its result
+    legs: list[Leg]
 
 
 class QueryEvidence(Struct, frozen=True):
@@ -95,6 +110,7 @@ class QueryEvidence(Struct, frozen=True):
     documents: list[Document]
     top: dict[str, list[int]]  # by column: positions in `documents`, best first
     window: int | None = None  # set when only so many of the engine's hits were reranked
+    hybrid: Hybrid | None = None  # then places are fused, and matches make up the lexical score
 
 
 class Failure(Struct, frozen=True):

@@ -102,6 +102,15 @@ class Step(Struct, frozen=True):
     moves: int  # of the column's moves, those that this step contributes most to
 
 
+class Survival(Struct, frozen=True):
+    """How much of what a column changes in the lexical legs' top k is left after fusion."""
+
+    lexical_changed: int  # queries
+    still_changed: int  # those of them whose fused top k changes too
+    lexical_replaced: int  # documents that enter a top k
+    fused_replaced: int  # can be more, since a leg's hits below k take part too
+
+
 class Summary(Struct, frozen=True):
     """One column over all queries. The means are None when no query was compared."""
 
@@ -116,6 +125,7 @@ class Summary(Struct, frozen=True):
     culprits: list[Culprit]
     steps: list[Step]  # empty when the column is one step from its baseline
     against: str = ENGINE  # its baseline
+    survival: Survival | None = None  # over the hybrid queries
 
 
 class Difference(Struct, frozen=True):

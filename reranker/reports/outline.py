@@ -9,6 +9,7 @@ from reranker.comparison.evidence import INDEX_WIDE, Document, QueryEvidence
 from reranker.comparison.findings import Comparison, Diff, MoveKind, Note
 from reranker.comparison.wording import count, quote, rank_text
 from reranker.reports import tables
+from reranker.reports.hybrid import legs_grids, survival_grid
 from reranker.reports.tables import Grid
 
 _WORST = 10
@@ -60,6 +61,7 @@ def overview(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph(METHOD, "aside")
     yield from map(_note, comparison.notes)
     yield tables.failures_grid(comparison.evidence, _FAILURES)
+    yield survival_grid(comparison)
     yield tables.steps_grid(comparison)
     if evaluation:
         yield tables.measures_grid(evaluation)
@@ -81,6 +83,7 @@ def query_detail(
     yield Lists({name: _entries(comparison, position, name)[:ranks] for name in comparison.shown})
     if max(len(query.top[name]) for name in comparison.shown) > ranks:
         yield Paragraph(f"The lists are cut at rank {ranks}.", "aside")
+    yield from legs_grids(comparison, query, ranks)
     yield from tables.named_grids(comparison, query)
     said = {note.code for note in comparison.notes}
     yield from (_note(note) for note in findings.notes if note.warning or note.code not in said)

@@ -59,7 +59,7 @@ class ReciprocalRank:
     decimals: int | None = None  # OpenSearch rounds to 10
 
     def __call__(self, scores: Values, ranks: Values) -> Values:
-        exact = 1 / (self.constant + ranks.astype(float))
+        exact: NDArray[np.float64] = 1 / (self.constant + ranks.astype(float))
         if self.decimals:
             exact = np.floor(exact * 10**self.decimals + 0.5) / 10**self.decimals
         return exact.astype(np.float32)

@@ -139,7 +139,7 @@ def _standard(body: Json, filters: list[Json]) -> Leg:
 
 
 def _knn(options: Json, filters: list[Json]) -> Leg:
-    options["k"] = checked(options.get("k", 10), Count, "The k of a knn")  # type: ignore[arg-type]
+    options["k"] = checked(options.get("k", 10), Count, "The k of a knn")
     if filters := [*_listed(options.pop("filter", [])), *filters]:
         options["filter"] = filters
     least = {"min_score": options.pop("min_score")} if "min_score" in options else {}
@@ -152,7 +152,7 @@ def _compound(kind: str, given: Json, filters: list[Json], window: int) -> Fused
             f"The short form of {kind}, with query and fields, leaves its legs to the engine. "
             "Write them out under retrievers."
         )
-    options: _Rrf | _Linear = checked(given, _Rrf if kind == "rrf" else _Linear, kind)
+    options = checked(given, _Rrf, kind) if kind == "rrf" else checked(given, _Linear, kind)
     window = options.rank_window_size or window
     parts = [
         checked(part if "retriever" in part else {"retriever": part}, _Part, f"A part of {kind}")

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import get_args
 
 from reranker.comparison.analysis.evaluation import Judgements, evaluate, tested
+from reranker.comparison.analysis.hybrid import survival
 from reranker.comparison.analysis.moves import QueryDiffer
 from reranker.comparison.analysis.notes import query_notes, report_notes
 from reranker.comparison.analysis.orders import own_steps, shards_matter
@@ -135,6 +136,7 @@ class _Tally:
                 if at_step
             ],
             against=self.against,
+            survival=survival(evidence.queries, diffs, self.against, self.name),
         )
 
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from reranker.comparison.analysis.hybrid import fusion_notes
 from reranker.comparison.analysis.terms import labels
 from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Evidence, QueryEvidence
 from reranker.comparison.findings import Note, Summary, compared_names
@@ -69,6 +70,7 @@ def _remarks(evidence: Evidence, summaries: dict[str, Summary]) -> Iterator[Note
             "library that is given other tokens ranks differently: to measure that too, name "
             "yours, as in `--tokens whitespace` for LangChain's.",
         )
+    yield from fusion_notes(evidence.queries)
     yield from _sources(evidence)
     for field, statistics in evidence.fields.items():
         if statistics.mean_idf is None:
