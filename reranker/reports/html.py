@@ -11,6 +11,7 @@ from reranker.comparison.analysis.evaluation import MAIN_MEASURE
 from reranker.comparison.findings import Comparison
 from reranker.comparison.wording import CAUSES
 from reranker.reports import tables
+from reranker.reports.hybrid import survival_grid
 from reranker.reports.page_data import PageData
 from reranker.reports.pages import COMPONENTS, embedded, render_page
 
@@ -30,7 +31,7 @@ def render(comparison: Comparison) -> str:
         causes=CAUSES,
         method=METHOD,
         main_measure=MAIN_MEASURE,
-        best=_best(comparison),
+        survival=survival_grid(comparison),
         steps=tables.steps_grid(comparison),
         failures=tables.failures_grid(evidence, len(evidence.failures)),
         measures=evaluation and tables.measures_grid(evaluation),
@@ -38,14 +39,6 @@ def render(comparison: Comparison) -> str:
         overview=embedded(data.overview()),
         details=(_packed(data.detail(position)) for position in range(len(evidence.queries))),
     )
-
-
-def _best(comparison: Comparison) -> list[str]:
-    """The columns with the highest mean of the main measure, the engine's among them."""
-    if not comparison.evaluation:
-        return []
-    means = {name: each.means[MAIN_MEASURE] for name, each in comparison.evaluation.columns.items()}
-    return [name for name, mean in means.items() if mean == max(means.values())]
 
 
 def _packed(value: object) -> Markup:

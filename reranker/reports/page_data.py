@@ -14,6 +14,7 @@ from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Document, Mark, Que
 from reranker.comparison.findings import Cause, Comparison, Move
 from reranker.comparison.wording import CHANGES
 from reranker.reports import tables
+from reranker.reports.hybrid import leg_rank
 from reranker.reports.text import percent, printable, rank_range, rank_text, significant
 
 _HUES = 6
@@ -70,6 +71,7 @@ class PageData:
         grades = evaluation.grades.get(query.id) if evaluation else None
         return {
             "judged": grades is not None,
+            "legs": [printable(leg.name) for leg in query.hybrid.legs] if query.hybrid else None,
             "notes": [{"text": printable(n.text), "warning": n.warning} for n in findings.notes],
             "terms": [
                 {
@@ -144,11 +146,12 @@ class PageData:
             "grade": grades.get(document.id),
             "ranks": [rank_text(place, self.evidence.size) for place in places],
             "scores": [place.score for place in places],
+            "legs": {self.numbers[n]: [*map(leg_rank, legs)] for n, legs in document.legs.items()},
             "matches": [
                 [
                     match.term,
                     match.freq,
-                    *[float(f"{match.contribution.get(n, 0):.5g}") for n in self.shown],
+                    *[_rounded(match.contribution.get(name)) for name in self.shown],
                 ]
                 for match in document.matches
             ],
@@ -164,7 +167,8 @@ class PageData:
             part = tables.journey(document, column.previous or ENGINE, column.name, size)
             return None if part == whole else f"Through {CHANGES[column.change]}, {part}"
 
-        reasons = [{"step": step(cause), "text": printable(cause.text)} for cause in move.causes]
+        in_turn = sorted(move.causes, key=lambda cause: self.numbers[cause.column])
+        reasons = [{"step": step(cause), "text": printable(cause.text)} for cause in in_turn]
         return {"kind": move.kind, "journey": whole, "reasons": reasons}
 
     def _tie_breaks(
@@ -191,6 +195,10 @@ class PageData:
                 listed = (str(rank or f">{self.evidence.size:,}") for rank in (before, after))
                 kind = "won" if after and (not before or after < before) else "lost"
                 yield position, {"kind": kind, "journey": " → ".join(listed), "reasons": [reason]}
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.5g}")
 
 
 def _stretches(

@@ -3,9 +3,11 @@
 from itertools import combinations
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from reranker.comparison.analysis.analyse import analyse
+from reranker.comparison.evidence import Hybrid, Leg, Place
 from reranker.reports.report import Report
 from tests.support.browser import PHONE, boxes, scrolls_sideways
 from tests.support.made_evidence import (
@@ -13,6 +15,7 @@ from tests.support.made_evidence import (
     hostile_report,
     made_evidence,
     made_report,
+    made_variants,
     random_texts,
 )
 
@@ -149,7 +152,7 @@ def test_the_first_screen_has_ndcg_and_the_best_policy(show):
     queries = {"1": "oak oak elm", "2": "elm oak"}
     report = made_report(texts, queries, {id: {"b": 1} for id in queries}, policies=["raw"])
     page = show(report, viewport={"width": 1280, "height": 800})
-    card = page.locator(".policy", has_text="highest nDCG@10")
+    card = page.locator(".policy", has_text="best by nDCG@10")
     expect(card.locator("h2")).to_have_text("raw")
     expect(card.get_by_text("1.0000")).to_be_in_viewport(ratio=1)
 
@@ -250,3 +253,34 @@ def test_a_report_without_the_engines_marks_marks_what_its_text_spells(show):
     report = made_report(texts, texts, titles={"d0": "Cancer cancers 或NASUWT等超级碗"})
     marks = show(report).locator(".list").first.locator("[data-id=d0] .title mark")
     expect(marks).to_have_text(["Cancer", "NASUWT", "超级碗"])
+
+
+def test_other_indices_and_runs_are_columns_too(show):
+    others, runs = {"other": "oak | oak oak oak | fir"}, {"run": {"q": {"d2": 2.0, "x": 1.0}}}
+    page = show(made_variants("oak oak | oak fir | fir", others, "oak", runs=runs), "#policy=other")
+    expect(page.locator("#summary")).to_contain_text("the index other")
+    risen = page.locator(".list").last.locator(".hit.up")
+    risen.locator("summary").click()
+    expect(risen.locator("tbody tr").first.locator("td")).to_contain_text(
+        ["oak", "1 → 3", "100%", "100%"]
+    )
+    page.locator("#detail").get_by_label("run", exact=True).check()
+    expect(page.locator(".list").last.locator("summary")).to_have_text(["no score"] * 2)
+
+
+def test_a_hybrid_hit_shows_its_rank_in_each_leg(show):
+    evidence = made_evidence("oak | fir | ash", "oak", policies=["raw"])
+    (query,), columns = evidence.queries, ("engine", "raw")
+    document = replace(
+        query.documents[0],
+        places=dict.fromkeys(columns, Place(0.03, 1)),
+        legs={column: [Place(0.5, 1), Place(0.9, 4)] for column in columns},
+    )
+    top = {column: [("made", "d0")] for column in columns}
+    hybrid = Hybrid("RRF", True, [Leg("match", True, top), Leg("knn", False, top)])
+    evidence.queries[0] = replace(query, documents=[document], hybrid=hybrid)
+    page = show(Report(analyse(evidence)))
+    expect(page.locator(".hit summary").last).to_have_text(
+        "score 0.03000 · match 1 · knn 4 · oak 100%"
+    )
+    expect(page.get_by_role("table", name="What survives fusion")).to_be_visible()

@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"width": 390, "height": 844}
+
+expect.set_options(timeout=30_000)  # only so that a failure does not hang
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ const TERMS_SHOWN = 6;
 function termTable(query) {
   const deciding = new Set(Object.values(query.diffs).map((diff) => query.terms[diff.term]));
   const terms = query.terms.toSorted((a, b) => deciding.has(b) - deciding.has(a) || b.share - a.share);
-  const columns = query.shown.filter((column) => column !== query.indexWide);
+  const columns = query.shown.filter((column) => column !== query.indexWide && terms.some(({ idf }) => column in idf));
   const draw = (shown) => table("IDF of the query's terms",
     ["term", "documents", "share", ...columns.map((column) => query.columns[column])],
     shown.map((term) => [termChip(term.label, term.saturated), term.n.toLocaleString("en"), term.percent,

@@ -17,10 +17,11 @@ function scoreParts(query, hit, column) {
   const parts = hit.matches.map(([position, freq, ...values]) => {
     const term = query.terms[position];
     return { label: term.label, style: term.saturated ? "saturated" : "", freq, value: values[at] };
-  });
+  }).filter((part) => part.value !== null);
   const size = () => parts.reduce((sum, part) => sum + Math.abs(part.value), 0);
   const rest = (hit.scores[column] ?? 0) - parts.reduce((sum, part) => sum + part.value, 0);
-  if (Math.abs(rest) > 1e-3 * size()) parts.push({ label: "not BM25", style: "rest", value: rest });
+  // A hybrid query's score is fused, and its terms make up only the lexical one.
+  if (!query.legs && Math.abs(rest) > 1e-3 * size()) parts.push({ label: "not BM25", style: "rest", value: rest });
   const whole = size() || 1;
   for (const part of parts) part.share = `${Math.round((100 * part.value) / whole)}%`;
   return parts.sort((a, b) => Math.abs(b.value) - Math.abs(a.value));
@@ -38,10 +39,14 @@ function shareBar(parts, widest) {
 function partsTable(query, hit, sides) {
   const parts = sides.map((side) => scoreParts(query, hit, side));
   const cell = (part) => (part ? [significant(part.value), html("span", { class: "muted" }, ` ${part.share}`)] : "");
-  const rows = [...new Map(parts.flat().map((part) => [part.label, part.freq]))].map(([label, freq]) =>
-    [label, String(freq ?? ""), ...parts.map((side) => cell(side.find((part) => part.label === label)))]);
+  const rows = [...new Set(parts.flat().map((part) => part.label))].map((label) => {
+    const found = parts.map((side) => side.find((part) => part.label === label));
+    return [label, [...new Set(found.map((part) => part?.freq).filter(Boolean))].join(" → "), ...found.map(cell)];
+  });
+  const legs = (query.legs ?? []).map((leg, at) => [`rank in ${leg}`, "", ...sides.map((side) => hit.legs[side]?.[at] ?? "")]);
   return html("div", { class: "scroll" }, table(null, ["term", "freq", ...sides.map((side) => query.columns[side])], [
     ...rows,
+    ...legs,
     ["score", "", ...sides.map((side) => scoreText(hit, side))],
     ["rank", "", ...sides.map((side) => hit.ranks[side])],
   ]));
@@ -61,6 +66,7 @@ function hitItem(query, position, { column, sides, move, widest }) {
   const parts = scoreParts(query, hit, column);
   const facts = [
     (hit.scores[column] == null ? "" : "score ") + scoreText(hit, column),
+    ...(hit.legs[column] ?? []).map((rank, at) => `${query.legs[at]} ${rank}`),
     ...parts.filter((part) => part.value).slice(0, 3).map((part) => `${shorten(part.label, 30)} ${part.share}`),
   ];
   const grade = query.judged && (hit.grade == null ? "unjudged" : hit.grade > 0 ? `relevant (${hit.grade})` : "not relevant");

@@ -12,7 +12,7 @@ function idfFigure(query, column) {
     const terms = query.terms.filter((term) => term.field === field && curves.some(({ column }) => column in term.idf))
       .sort((a, b) => (b === deciding) - (a === deciding) || b.share - a.share);
     legend.replaceChildren(...curves.map(({ column }) => legendEntry(query, column)));
-    return figure("IDF by the share of documents that hold a term",
+    return figure("IDF by a term's share of documents",
       (width) => drawIdf(query, curves, terms, width), legend);
   };
   let shown = forField(fields[0]);

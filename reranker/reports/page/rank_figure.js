@@ -2,7 +2,7 @@
 const RANKS_DRAWN = 20;
 
 function rankFigure(query, column) {
-  return figure("Each document's rank across the policies", (width) => drawRanks(query, column, width),
+  return figure("Each document's rank in each order", (width) => drawRanks(query, column, width),
     html("p", { class: "legend muted" },
       html("span", { class: "good" }, "Rises"), " and ", html("span", { class: "bad" }, "falls"),
       ` under ${query.columns[column]}. A grey bar is a tie.`));
