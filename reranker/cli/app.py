@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from reranker.cli import compare, engine, guards, index, search, sweep
+from reranker.cli import compare, engine, guards, index, search, serve, sweep
 from reranker.cli.context import ERROR, say
 from reranker.errors import RerankerError
 
@@ -30,6 +30,7 @@ for command in (
     search.audit,
     sweep.sweep,
     search.export,
+    serve.serve,
 ):
     app.command(cls=guards.Command)(command)
 app.add_typer(engine.app, name="engine")

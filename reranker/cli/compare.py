@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from reranker.cli import options, session
 from reranker.cli.context import BREACH, PARTIAL, experiment, progress_bar, say
+from reranker.cli.serve import serve_demo
 from reranker.errors import InputError
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ def demo(
     url: Annotated[
         str | None, Option("--url", metavar="URL", help="Use a throwaway index in this engine.")
     ] = None,
+    serve: Annotated[bool, Option("--serve", help="Open the live page on the corpus.")] = False,
     config: options.Config = None,
     output: Format = ReportOutput.TERMINAL,
 ) -> None:
@@ -118,7 +120,10 @@ def demo(
     if not config:
         say("The corpus is made up: short baking notes, nearly all about sourdough.")
     with session.throwaway(settings) as ready:
-        _run(ready, output, engine=engine)
+        if serve:
+            serve_demo(ready, engine)
+        else:
+            _run(ready, output, engine=engine)
 
 
 def _run(

@@ -31,6 +31,10 @@ def experiment(config: Path | None, **flags: Any) -> "Experiment":
 def open_client(url: str | None) -> Any:
     from reranker.cluster.connect import connect
 
+    return connect(engine_url(url))
+
+
+def engine_url(url: str | None) -> str:
     url = url or os.environ.get("RERANKER_URL")
     if not url:
         from reranker.launch.persistent import running_url
@@ -40,7 +44,7 @@ def open_client(url: str | None) -> Any:
         raise InputError(
             "There is no engine to ask. Pass --url, set RERANKER_URL, or run `reranker engine up`."
         )
-    return connect(url)
+    return url
 
 
 def emit(result: Any) -> None:

@@ -1,10 +1,11 @@
 """From a command's settings to a `Reranker` and its queries."""
 
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reranker.cli.context import open_client, say
+from reranker.cli.context import engine_url, open_client, say
 from reranker.cli.index import index_corpus
 from reranker.errors import InputError
 
@@ -20,30 +21,42 @@ if TYPE_CHECKING:
 def opened(
     settings: "Experiment", budget: int | None = None, engine: str | None = None
 ) -> Iterator["Reranker"]:
-    """A corpus with no URL is indexed into a temporary engine. All else is only read."""
     from reranker.api import Reranker
     from reranker.cluster.connect import connect
     from reranker.query.body import BUDGET
 
-    with ExitStack() as stack:
-        name, url = settings.index, settings.url
-        temporary = bool(settings.corpus) and not url
-        if temporary:
-            from reranker.launch.temporary import temporary_engine
-
-            for path in settings.corpus:
-                if str(path) != "-" and not path.exists():
-                    raise InputError(f"There is no corpus at {path}.")
-            name, url = name or "corpus", stack.enter_context(temporary_engine(engine)).url
-        if not name:
-            raise InputError("Name the index with --index NAME.")
-        # Our own engine gets none of the credentials in the environment.
-        client = stack.enter_context(connect(url, {}) if temporary and url else open_client(url))
-        if temporary:
-            index_corpus(client, name, settings)
+    with located(settings, engine) as (url, environ, name), connect(url, environ) as client:
         yield Reranker(
             client, name, field=settings.field, budget=BUDGET if budget is None else budget
         )
+
+
+@contextmanager
+def located(
+    settings: "Experiment", engine: str | None = None
+) -> Iterator[tuple[str, dict[str, str], str]]:
+    """The engine's URL, the environment with its credentials, and the index.
+
+    A corpus with no URL is indexed into a temporary engine. All else is only read.
+    """
+    from reranker.cluster.connect import connect
+
+    if settings.url or not settings.corpus:
+        if not settings.index:
+            raise InputError("Name the index with --index NAME.")
+        yield engine_url(settings.url), dict(os.environ), settings.index
+        return
+    from reranker.launch.temporary import temporary_engine
+
+    for path in settings.corpus:
+        if str(path) != "-" and not path.exists():
+            raise InputError(f"There is no corpus at {path}.")
+    name = settings.index or "corpus"
+    with temporary_engine(engine) as started:
+        # Our own engine gets none of the credentials in the environment.
+        with connect(started.url, {}) as client:
+            index_corpus(client, name, settings)
+        yield started.url, {}, name
 
 
 def template_from(source: str | None) -> "Template | None":

@@ -1,0 +1,140 @@
+"""What a search over HTTP asks for: its URL as body keys, and whether BM25 orders its hits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reranker.cluster.plan import Json
+from reranker.errors import InputError, UnsupportedError
+
+# Queries whose score no IDF is part of.
+_NOT_BM25 = {
+    *("match_all", "match_none", "constant_score", "ids", "exists", "range", "terms"),
+    *("geo_bounding_box", "geo_distance", "geo_grid", "geo_polygon", "geo_shape", "shape"),
+    *("distance_feature", "rank_feature", "script", "knn", "neural", "neural_sparse"),
+    *("sparse_vector", "text_expansion"),
+}
+# The keys under which a compound query holds those that it takes its score from.
+_SCORING_PARTS = {
+    "bool": ("must", "should"),
+    "boosting": ("positive",),
+    "dis_max": ("queries",),
+    "function_score": ("query",),
+    "nested": ("query",),
+    "script_score": ("query",),
+}
+
+_NUMBERS = {"from", "size", "terminate_after"}
+_FLAGS = {"explain", "version", "seq_no_primary_term", "track_scores"}
+_LISTS = {"stored_fields", "docvalue_fields", "stats"}
+_TEXTS = {"timeout", "search_pipeline"}
+_QUERY_STRING = {
+    "q": "query",
+    "df": "default_field",
+    **{name: name for name in ("analyzer", "analyze_wildcard", "default_operator", "lenient")},
+}
+# These shape the reply, choose the shards, or only tune how the engine goes about a search.
+_NOT_IN_THE_BODY = {
+    *("pretty", "human", "error_trace", "filter_path", "format", "typed_keys"),
+    *("rest_total_hits_as_int", "routing", "preference", "ignore_unavailable", "allow_no_indices"),
+    *("search_type", "request_cache", "batched_reduce_size", "max_concurrent_shard_requests"),
+    *("pre_filter_shard_size", "allow_partial_search_results", "ccs_minimize_roundtrips"),
+    *("max_concurrent_searches", "ignore_throttled", "source", "source_content_type"),
+}
+
+
+def is_set(params: Mapping[str, str], flag: str) -> bool:
+    return params.get(flag) in ("", "true")
+
+
+def with_parameters(body: Json, params: Mapping[str, str]) -> tuple[Json, list[str]]:
+    """The body that means what the body and URL do together, and the parameters left over."""
+    body, left = dict(body), []
+    for name, value in params.items():
+        if name in _NUMBERS or (name == "track_total_hits" and value not in ("", "true", "false")):
+            body[name] = _whole_number(name, value)
+        elif name in _FLAGS or name == "track_total_hits":
+            body[name] = is_set(params, name)
+        elif name in _LISTS:
+            body[name] = value.split(",")
+        elif name in _TEXTS:
+            body[name] = value
+        elif name == "sort":
+            keys = [key.rpartition(":") for key in value.split(",")]
+            added = [{field: order} if field else order for field, _, order in keys]
+            body[name] = [*_listed(body.get("sort")), *added]
+        elif name in ("_source", "_source_includes", "_source_excludes"):
+            body["_source"] = _source(params)
+        elif name in _QUERY_STRING and "q" in params:
+            options = {key: params[each] for each, key in _QUERY_STRING.items() if each in params}
+            body["query"] = {"query_string": options}
+        elif name not in _NOT_IN_THE_BODY and (name, value) != ("expand_wildcards", "open"):
+            left.append(name)
+    return body, left
+
+
+def refuse(parameters: list[str]) -> None:
+    if "scroll" in parameters:
+        raise UnsupportedError(
+            "A scroll cannot be ranked under a policy. Sort it by _doc, or page with from and size."
+        )
+    if parameters:
+        raise UnsupportedError(f"A search with the parameter {parameters[0]!r} cannot be ranked.")
+
+
+def is_ranked(body: Json) -> bool:
+    """Whether BM25 may order or choose the hits. In doubt it may, so that none slips through."""
+    if "retriever" in body or "sub_searches" in body:
+        scored = True
+    else:
+        rescores = [
+            _part(_part(each, "query"), "rescore_query") for each in _listed(body.get("rescore"))
+        ]
+        scored = _may_use_bm25([body.get("query"), *rescores])
+    sort = _listed(body.get("sort"))
+    ordered = body.get("size") not in (0, "0") and (not sort or any(map(_sorts_by_score, sort)))
+    return scored and (ordered or body.get("min_score") is not None)
+
+
+def _may_use_bm25(queries: list[Any]) -> bool:
+    while queries:
+        if not (query := queries.pop()):
+            continue
+        if not isinstance(query, dict):
+            return True
+        for kind, options in query.items():
+            if kind in _SCORING_PARTS:
+                queries += [q for key in _SCORING_PARTS[kind] for q in _listed(_part(options, key))]
+            elif kind not in _NOT_BM25:
+                return True
+    return False
+
+
+def _sorts_by_score(key: Any) -> bool:
+    if not isinstance(key, dict):
+        return bool(key == "_score")
+    script = _part(key.get("_script"), "script")
+    return "_score" in key or "_score" in str(script) or _part(script, "id") is not None
+
+
+def _source(params: Mapping[str, str]) -> Json | bool:
+    given = params.get("_source", "true")
+    if given == "false":
+        return False
+    includes = params.get("_source_includes", "" if given == "true" else given)
+    lists = {"includes": includes, "excludes": params.get("_source_excludes", "")}
+    return {key: names.split(",") for key, names in lists.items() if names} or True
+
+
+def _whole_number(name: str, value: str) -> int:
+    try:
+        return int(value)
+    except ValueError:
+        raise InputError(f"The parameter {name} must be a whole number.") from None
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _part(value: Any, key: str) -> Any:
+    return value.get(key) if isinstance(value, dict) else None
