@@ -17,6 +17,8 @@ from reranker.serve.replies import RequestError, error_reply, respond
 from reranker.serve.settings import PAGE, Settings
 
 _HEALTH_SECONDS = 5
+_HUNG_UP = 499  # the status that nginx logs for it
+_HTTP = {"auto_decompress": False, "max_field_size": 2**14}  # headers as long as engines take
 
 
 def application(settings: Settings) -> web.Application:
@@ -26,19 +28,25 @@ def application(settings: Settings) -> web.Application:
 
     @web.middleware
     async def every_request(request: web.Request, handler: Handler) -> web.StreamResponse:
-        start = time.perf_counter()
+        start, status = time.perf_counter(), _HUNG_UP
+        try:
+            response = await answered(request, handler)
+            status = response.status
+            return response
+        finally:
+            seconds = time.perf_counter() - start
+            log.request_line(request, status, seconds, queries=settings.log_queries)
+
+    async def answered(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             guard.check(request, allowed_hosts)
-            response = await handler(request)
-        except Exception as error:
-            if not isinstance(error, RerankerError):
-                log.failure(error)
-                error = RequestError("The server failed. Its log says where.", 500)
+            return await handler(request)
+        except RerankerError as error:
             reply = error_reply(error)
-            response = respond(request, reply, reply["status"])
-        seconds = time.perf_counter() - start
-        log.request_line(request, response.status, seconds, queries=settings.log_queries)
-        return response
+        except Exception as error:
+            log.failure(error)
+            reply = error_reply(RequestError("The server failed. Its log says where.", 500))
+        return respond(request, reply, reply["status"])
 
     async def health(request: web.Request) -> web.Response:
         """It sends no credentials, and takes a refusal as a sign of life."""
@@ -56,7 +64,7 @@ def application(settings: Settings) -> web.Application:
         async with engine:
             yield
 
-    app = web.Application(middlewares=[every_request], handler_args={"auto_decompress": False})
+    app = web.Application(middlewares=[every_request], handler_args=_HTTP)
     app.cleanup_ctx.append(connected)
     app.router.add_get(PAGE.rstrip("/"), to_page)
     app.router.add_get(PAGE, live.page)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from ipaddress import ip_address
+from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -18,7 +19,8 @@ def check(request: web.Request, allowed_hosts: Collection[str]) -> None:
     # A page can point its own domain at us, and is then of our origin. Only its name tells.
     if "." in name and not _is_address(name) and name not in allowed_hosts:
         raise RequestError("This host name is not allowed. Give it to --allow-host.", 403)
-    if ".." in path.split("/"):  # which would lead out of the engine's path prefix
+    # It could lead out of the engine's path prefix.
+    if ".." in map(unquote, request.rel_url.raw_path.split("/")):
         raise RequestError("A path may not have .. in it.", 400)
     if request.method == "GET" and path in ("/_reranker", PAGE):
         return  # any page may link to ours

@@ -13,6 +13,7 @@ _NOT_BM25 = {
     *("distance_feature", "rank_feature", "script", "knn", "neural", "neural_sparse"),
     *("sparse_vector", "text_expansion"),
 }
+_CONSTANT_UNLESS_REWRITTEN = ("prefix", "regexp", "wildcard")
 # The keys under which a compound query holds those that it takes its score from.
 _SCORING_PARTS = {
     "bool": ("must", "should"),
@@ -104,6 +105,9 @@ def _may_use_bm25(queries: list[Any]) -> bool:
         for kind, options in query.items():
             if kind in _SCORING_PARTS:
                 queries += [q for key in _SCORING_PARTS[kind] for q in _listed(_part(options, key))]
+            elif kind in _CONSTANT_UNLESS_REWRITTEN and isinstance(options, dict):
+                if any(_part(term, "rewrite") for term in options.values()):
+                    return True
             elif kind not in _NOT_BM25:
                 return True
     return False

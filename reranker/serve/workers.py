@@ -53,6 +53,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         runner = web.AppRunner(
             application(settings),
             access_log=None,
+            handler_cancellation=True,  # a caller who hangs up stops the work, as with the engine
             logger=server_logger(),
             shutdown_timeout=STOP_SECONDS,
         )

@@ -76,6 +76,7 @@ def test_under_lucene_a_reply_is_the_engines_own(server, engine_url, trees, para
         SEARCH | {"size": 0, "aggs": KINDS},
         {"query": {"bool": {"filter": MATCH}}, "explain": True},
         {"query": {"function_score": {"field_value_factor": {"field": "at"}}}},
+        {"query": {"prefix": {"text": {"value": "oa"}}}},
         None,
     ],
 )
@@ -87,11 +88,11 @@ def test_a_search_that_bm25_does_not_order_passes_through(server, engine_url, tr
 
 
 def test_other_requests_pass_through(server, engine_url, index_name):
-    lines = [{"index": {"_id": "a/b c+é"}}, {"text": "超级碗"}]
+    lines = [{"index": {"_id": "a/../b c+é"}}, {"text": "超级碗"}]
     assert not send(server.url, f"/{index_name}/_bulk?refresh", lines).json()["errors"]
     assert send(server.url, f"/{index_name}/_doc/_search?refresh", {"text": "x"}).status == 201
     for method, target in [
-        ("GET", f"/{index_name}/_doc/a%2Fb%20c%2B%C3%A9"),
+        ("GET", f"/{index_name}/_doc/a%2F..%2Fb%20c%2B%C3%A9"),
         ("GET", f"/_cat/count/{index_name}?h=count"),
         ("GET", f"/{index_name}/_mapping?format=yaml"),
         ("HEAD", f"/{index_name}"),

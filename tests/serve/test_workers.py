@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+import urllib3
 
 from reranker.cluster.connect import connect
 from reranker.launch import persistent
@@ -61,6 +62,18 @@ def test_a_stop_lets_the_search_in_hand_finish(engine_url, trees, workers, numbe
         assert server.process.wait(120) == 0
         assert not any(child.is_running() for child in children)
         assert "oak elm" in server.log.read_text()
+
+
+def test_a_caller_who_hangs_up_is_not_waited_for(engine_url):
+    release = threading.Event()
+    with (
+        proxy(engine_url, lambda call, forward: release.wait(120) and None) as front,
+        serving(front.url) as server,
+    ):
+        with pytest.raises(urllib3.exceptions.TimeoutError):
+            urllib3.request("GET", f"{server.url}/_search?q=oak", timeout=0.5, retries=False)
+        eventually(lambda: front.calls and '"status": 499' in server.log.read_text())
+        release.set()
 
 
 def test_a_killed_worker_is_replaced_and_none_outlives_the_server(engine_url, trees):
