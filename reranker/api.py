@@ -1,8 +1,8 @@
 """`Reranker` and `AsyncReranker`: the same plans, run on a blocking or an async client."""
 
+import inspect
 from collections.abc import Callable, Coroutine
-from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args
 
 from reranker.cluster.plan import Plan, T
 from reranker.cluster.transport import AsyncTransport, Transport
@@ -12,27 +12,40 @@ from reranker.query.body import BUDGET
 from reranker.stats.vocabulary import EXACT_TOKENS
 
 P = ParamSpec("P")
+Method = TypeVar("Method", bound=Callable[..., Any])
 Carrier = TypeVar("Carrier", Transport, AsyncTransport)
+
+
+def _described_as(operation: Callable[..., Any], method: Method) -> Method:
+    """Gives the method the operation's name, text and arguments, and the result of its plan."""
+    signature = inspect.signature(operation)
+    _, *parameters = signature.parameters.values()
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    result = get_args(signature.return_annotation)[-1]
+    result = getattr(result, "__forward_arg__", result)
+    method.__name__ = method.__qualname__ = operation.__name__
+    method.__doc__ = operation.__doc__
+    method.__annotations__ = {p.name: p.annotation for p in parameters} | {"return": result}
+    vars(method)["__signature__"] = inspect.Signature([own, *parameters], return_annotation=result)
+    return method
 
 
 def _blocking(
     operation: Callable[Concatenate[Target, P], Plan[T]],
 ) -> Callable[Concatenate["Reranker", P], T]:
-    @wraps(operation)
     def method(self: "Reranker", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._transport.run(operation(self._target, *args, **kwargs))
 
-    return method
+    return _described_as(operation, method)
 
 
 def _awaitable(
     operation: Callable[Concatenate[Target, P], Plan[T]],
 ) -> Callable[Concatenate["AsyncReranker", P], Coroutine[Any, Any, T]]:
-    @wraps(operation)
     async def method(self: "AsyncReranker", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._transport.run(operation(self._target, *args, **kwargs))
 
-    return method
+    return _described_as(operation, method)
 
 
 class _Base(Generic[Carrier]):

@@ -14,10 +14,11 @@ from reranker.scoring.labels import Label
 from reranker.scoring.policy import LUCENE, Policy
 from reranker.scoring.policy_stats import MeanIdf, PolicyStats
 from reranker.scoring.rescoring import idfs_of
-from reranker.stats import fetch_policy_stats, scan, term_stats, vocabulary
+from reranker.stats import fetch_policy_stats, vocabulary
+from reranker.stats.documents import TITLES, title_of
 from reranker.stats.snapshot import Snapshot
-from reranker.stats.term_stats import Text
-from reranker.stats.term_vectors import Ask, Shard, shards_with, term_vectors
+from reranker.stats.term_vectors import Ask, shards_with, term_vectors
+from reranker.stats.tokens import Text, analyze
 
 STRAYS = 10
 TOPICS = 3
@@ -96,8 +97,8 @@ def audit(
 def _audit(
     snapshot: Snapshot, field: str, policies: list[Policy], topic: str | None
 ) -> Plan[FieldAudit]:
-    found, _ = yield from vocabulary.vocabulary(snapshot, field, snapshot.index_cache.exact_tokens)
-    total = found.documents
+    found = yield from vocabulary.vocabulary(snapshot, field, snapshot.index_cache.exact_tokens)
+    total = found.totals.documents
     doc_freq = {word: sum(n for n, _ in shards.values()) for word, shards in found.common.items()}
     words = sorted(doc_freq, key=lambda word: (-doc_freq[word], word))
     terms = Terms.of(
@@ -131,15 +132,12 @@ def _audit(
     topics = yield from together([_topic(snapshot, field, term) for term in chosen])
     mean = yield from vocabulary.mean_idf(snapshot, field)
     advice = _advice(saturated, split, mean)
-    return FieldAudit(
-        field, total, found.tokens / max(total, 1), mean, saturated, split, topics, advice
-    )
+    return FieldAudit(field, total, found.totals.average, mean, saturated, split, topics, advice)
 
 
 def _function_words(snapshot: Snapshot, field: str, words: list[str]) -> Plan[set[str]]:
     """The words that are stop words in the language whose analyzer drops the most of them."""
-    shard: Shard = (yield from shards_with(snapshot, field))[0]
-    mapped = scan.field_of(snapshot, shard.index, field) or snapshot.layout.fields[field]
+    shard, mapped = (yield from shards_with(snapshot, field))[0]
     pairs = [(language, word) for language in _LANGUAGES for word in words[:300]]
     vectors = yield from term_vectors(snapshot, [Ask(shard, mapped, w, lang) for lang, w in pairs])
     dropped: dict[str, set[str]] = {language: set() for language in _LANGUAGES}
@@ -151,20 +149,20 @@ def _function_words(snapshot: Snapshot, field: str, words: list[str]) -> Plan[se
 
 
 def _tokens(snapshot: Snapshot, field: str, topic: str) -> Plan[list[str]]:
-    text = Text(field, topic, None)
-    tokens = list((yield from term_stats.analyses(snapshot, [text]))[text].doc_freq)
+    text = Text(field, topic, snapshot.layout.fields[field].analyzer)
+    tokens = list(dict.fromkeys((yield from analyze(snapshot, text)).tokens))
     if not tokens:
         raise InputError(f"The analyzer of {field!r} leaves nothing of the topic {topic!r}.")
     return tokens
 
 
 def _topic(snapshot: Snapshot, field: str, term: str) -> Plan[Topic]:
-    paths = [*scan.TITLES, *snapshot.layout.fields[field].sources]
+    paths = [*TITLES, *snapshot.layout.fields[field].sources]
     query = {"bool": {"filter": {"exists": {"field": field}}, "must_not": {"term": {field: term}}}}
     body = {"query": query, "size": STRAYS, "_source": paths, "track_total_hits": True}
     found = (yield from snapshot.search(body, index_wide=False))["hits"]
     strays = [
-        Stray(h["_index"], h["_id"], scan.title_of(h.get("_source"), paths)) for h in found["hits"]
+        Stray(h["_index"], h["_id"], title_of(h.get("_source"), paths)) for h in found["hits"]
     ]
     return Topic(term, found["total"]["value"], strays)
 

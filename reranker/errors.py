@@ -36,6 +36,13 @@ class EngineError(RerankerError):
         self.kind = kind  # the engine's error type, such as index_not_found_exception
 
 
+class RejectedQueryError(InputError, EngineError):
+    """The engine found a query malformed."""
+
+    def __init__(self, error: EngineError) -> None:
+        EngineError.__init__(self, str(error), status=error.status, kind=error.kind)
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence to end an error with: the nearest known name, or else the first few."""
     from difflib import get_close_matches

@@ -8,29 +8,18 @@ from msgspec import Struct
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import InputError, UnsupportedError
-from reranker.query import dsl
 from reranker.query.body import Search
+from reranker.scoring import idf, tf
 from reranker.scoring.policy import Policy
-from reranker.stats import term_stats, vocabulary
+from reranker.stats import probes, vocabulary
+from reranker.stats.probes import NO_IDF, Similarity
 from reranker.stats.snapshot import Snapshot
-from reranker.stats.term_stats import Similarity
-from reranker.topk.bounding_query import bounding_query_for
 from reranker.topk.rewriter import TINY
+from reranker.topk.weighted_body import weighted_body
 
 SIMILARITY = "reranker"
 _QUERY_FORM = "Export a weighted query instead, by giving the query (--query)."
 
-_RAW = "Math.log((N - n + 0.5) / (n + 0.5))"
-_LUCENE = "Math.log(1 + (N - n + 0.5) / (n + 0.5))"
-_IDFS = {
-    "lucene": _LUCENE,
-    "clipped": _RAW,
-    "floor": f"Math.max({_RAW}, {{argument!r}})",
-    "epsilon": f"2 * n > N ? {{argument!r}} * {{mean!r}} : {_RAW}",
-    "classic": "1 + Math.log(N / (n + 1))",
-    "atire": "Math.log(N / n)",
-    "tfidf": "Math.log(N / n)",
-}
 # The rest describe one index, such as its uuid, or would tie the copy to its lifecycle.
 _COPIED_SETTINGS = (
     *("analysis", "similarity", "mapping", "sort", "query", "knn", "codec"),
@@ -58,32 +47,14 @@ class Export(Struct, frozen=True):
 
 def weighted_query(snapshot: Snapshot, request: Search, policy: Policy) -> Plan[Export]:
     snapshot.fresh = True  # the weights will be used as they are, so none may come from the cache
-    bounding_query = yield from bounding_query_for(
-        snapshot, policy, request.ranking_query(snapshot)
-    )
-    if not bounding_query.tight:
-        raise UnsupportedError(
-            f"No query scores this one exactly under {policy}: "
-            + (
-                "the engine alone knows some of its terms, or it multiplies a negative score. "
-                if policy.only_reweights
-                else "it needs plain terms, on a field with a `length` token count such as "
-                "`reranker index` adds. "
-            )
-            + "Use Reranker.search, or export a similarity."
-        )
-    query = bounding_query.query
-    if policy.unmatched:
-        zeros = {"filter": dsl.unmatched_by(bounding_query.original), "boost": bounding_query.shift}
-        query = {"bool": {"should": [query, {"constant_score": zeros}]}}
+    body, shift = yield from weighted_body(snapshot, request, policy)
     path = f"/{snapshot.index_cache.name}/_search?search_type=dfs_query_then_fetch"
     notes = ["The weights hold today's term counts. Export again when the index has changed."]
-    if bounding_query.shift:
-        notes.append(
-            f"The engine refuses negative scores, so each is higher by {bounding_query.shift:.7g}."
-        )
-    step = Step("Search", "POST", path, {"query": query, "size": request.size})
-    return Export(str(policy), "query", [step], notes, bounding_query.shift)
+    if shift > 0:
+        notes.append(f"The engine refuses negative scores, so each is higher by {shift:.7g}.")
+    elif shift:
+        notes.append(f"Each score lacks {-shift:.7g}, which {policy} gives to every document.")
+    return Export(str(policy), "query", [Step("Search", "POST", path, body)], notes, shift)
 
 
 def similarity(snapshot: Snapshot, field: str | None, policy: Policy) -> Plan[Export]:
@@ -94,19 +65,20 @@ def similarity(snapshot: Snapshot, field: str | None, policy: Policy) -> Plan[Ex
             f"{snapshot.index_cache.name!r} names several indices. Export one at a time."
         )
     index = snapshot.layout.indices[0].name
-    found, _ = yield from vocabulary.vocabulary(
-        snapshot, name, snapshot.index_cache.exact_tokens if policy.uses_mean else 0
+    found = yield from vocabulary.vocabulary(
+        snapshot, name, snapshot.index_cache.exact_tokens if policy.idf.needs_mean else 0
     )
-    engine = yield from term_stats.similarity(snapshot, name, found.examples)
-    if engine is None:
+    engine = yield from probes.similarity(snapshot, name, found.examples)
+    if engine is None or engine is NO_IDF:
         raise UnsupportedError(f"The field {name!r} has no documents that BM25 scores.")
-    mean = found.mean(found.documents)
-    if policy.uses_mean and mean < 0:
+    documents = found.totals.documents
+    mean = found.mean(documents).value
+    if policy.idf.bounds(documents, mean)[0] < 0:
         raise UnsupportedError(
             f"The mean IDF of {name!r} is negative, and a similarity may not score below zero. "
             f"{_QUERY_FORM}"
         )
-    described = snapshot.known.reply[index]
+    described = snapshot.layout.described[index]
     settings = {k: v for k, v in described["settings"]["index"].items() if k in _COPIED_SETTINGS}
     settings["similarity"] = settings.get("similarity", {}) | {
         SIMILARITY: _scripted(policy, engine, mean)
@@ -126,7 +98,7 @@ def similarity(snapshot: Snapshot, field: str | None, policy: Policy) -> Plan[Ex
         f"Then search {target}, or point your alias at it.",
         "On several shards, add search_type=dfs_query_then_fetch for index-wide counts.",
     ]
-    if policy.uses_mean:
+    if policy.idf.needs_mean:
         notes.append(
             f"The script holds today's mean IDF, {mean:.4f}. Export again as the index grows."
         )
@@ -138,9 +110,11 @@ def _refuse_inexpressible(policy: Policy) -> None:
         raise UnsupportedError(
             f"A similarity may not score below zero, and raw does. {_QUERY_FORM}"
         )
-    if policy.formula.name not in _IDFS:
+    if policy.idf.painless() is None:
         raise UnsupportedError(f"The engine cannot run the Python function {policy}. {_QUERY_FORM}")
     nearest = replace(policy, lengths="stored", counts="engine", stop=(), unmatched=False)
+    if isinstance(policy.tf, tf.PayingAbsentTerms):
+        nearest = replace(policy.formula, k1=policy.k1, b=policy.b, k1_plus_one=policy.k1_plus_one)
     if nearest != policy:
         raise UnsupportedError(
             "A similarity sees stored lengths, the engine's counts and matching documents only, "
@@ -153,18 +127,17 @@ def _scripted(policy: Policy, engine: Similarity, mean: float) -> Json:
     k1 = engine.k1 if policy.k1 is None else policy.k1
     b = engine.b if policy.b is None else policy.b
     factor = {None: engine.factor, True: k1 + 1, False: 1.0}[policy.k1_plus_one]
-    idf = _IDFS[str(policy.formula.name)].format(argument=policy.formula.argument, mean=mean)
     weight = (
-        f"double n = term.docFreq; double N = field.docCount; double idf = {idf}; "
+        f"double n = term.docFreq; double N = field.docCount; "
+        f"double idf = {policy.idf.painless(mean)}; "
         # Documents that score 0 keep the engine's order.
-        f"return query.boost * {factor!r} * Math.max(idf, {TINY!r} * {_LUCENE});"
+        f"return query.boost * {factor!r} * Math.max(idf, {TINY!r} * {idf.lucene.painless()});"
     )
-    score = (
+    norm = f"(1 - {b!r} + {b!r} * doc.length / average)" if policy.tf.normalizes_length else "1.0"
+    source = (
         "double average = (double) field.sumTotalTermFreq / field.docCount; "
-        f"double norm = {k1!r} * (1 - {b!r} + {b!r} * doc.length / average); "
-        "return weight * doc.freq / (doc.freq + norm);"
+        f"double k1 = {k1!r}; double c = doc.freq / {norm}; return weight * {policy.tf.painless()};"
     )
-    source = "return weight * doc.freq;" if policy.name == "tfidf" else score
     return {"type": "scripted", "weight_script": {"source": weight}, "script": {"source": source}}
 
 

@@ -85,8 +85,8 @@ def test_a_negative_epsilon_has_no_similarity(client, index_name):
 
 
 def test_a_query_that_cannot_be_weighted_is_refused(client, forests):
-    with pytest.raises(UnsupportedError, match="engine alone knows"):
-        Reranker(client, forests.one).export("clipped", {"fuzzy": {"text": "oal"}})
+    with pytest.raises(UnsupportedError, match="token count"):
+        Reranker(client, forests.foreign).export("clipped(b=0.3)", "yew")
 
 
 def test_nothing_but_index_writes(engine_url, forests):

@@ -12,6 +12,7 @@ from reranker.errors import EngineError
 # One round trip carries no more than this, to bound its memory here and in the cluster.
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
+_NOT_IN_BATCHES = {"scroll", "include_named_queries_score"}  # parameters that _msearch lacks
 
 
 def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
@@ -24,7 +25,7 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
     for number, step in enumerate(steps):
         key: Hashable = number
         match step:
-            case Request(endpoint="_search") if "scroll" not in step.params:
+            case Request(endpoint="_search") if not step.params.keys() & _NOT_IN_BATCHES:
                 key = lines = _lines(step)
                 searches[lines] = step
             case Request(endpoint="_mtermvectors", body={"docs": documents}):

@@ -1,15 +1,12 @@
 """The arguments that operations share."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from reranker.errors import InputError
 from reranker.query.body import Query, Search
 from reranker.scoring.policy import Policy, PolicyLike, as_policy
 from reranker.stats.index_cache import IndexCache
-
-if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
-    pass
 
 Queries: TypeAlias = Mapping[str, Query] | Iterable[Query]
 
@@ -24,6 +21,8 @@ class Target:
             raise InputError(f"index must be a name, an alias or a pattern, not {index!r}.")
         if type(exact_tokens) is not int:
             raise InputError(f"exact_tokens must be a whole number, not {exact_tokens!r}.")
+        if not isinstance(field, str | None):
+            raise InputError(f"field must be the name of one field, not {field!r}.")
         self.index_cache = IndexCache(index, exact_tokens)
         self.field, self.budget = field, budget
 

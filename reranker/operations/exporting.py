@@ -6,7 +6,7 @@ from reranker.cluster.plan import Plan
 from reranker.operations.arguments import Target
 from reranker.query.body import Query
 from reranker.scoring.policy import PolicyLike, as_policy
-from reranker.stats.snapshot import with_consistent_stats
+from reranker.stats.consistency import with_consistent_stats
 
 if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
     from reranker.export import Export

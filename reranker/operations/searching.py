@@ -2,22 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Plan
+from reranker.errors import InputError
 from reranker.operations.arguments import Target, listed
-from reranker.query.body import Query
+from reranker.query.body import CONTEXT, BodyOptions, Query
 from reranker.scoring.policy import PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
-from reranker.stats.snapshot import with_consistent_stats
+from reranker.stats.consistency import with_consistent_stats
 from reranker.topk import reranking
-from reranker.topk import search as results
-
-if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
-    pass
+from reranker.topk import search as searches
 
 _SEARCHES_PER_BATCH = 100
+
+
+class SearchOptions(BodyOptions, total=False):
+    unmatched: bool | None
+    window: int | None
+    routing: str | None
+    preference: str | None
 
 
 def rerank(
@@ -25,13 +30,16 @@ def rerank(
 ) -> Plan[Ranking]:
     """Reorders a response's hits, and fetches what the policy needs and the response lacks.
 
-    A response without explanations needs `query`: the clause, or the whole body, that it
-    came from.
+    `query` is the clause, or the whole body, that the response came from. It is needed where the
+    response has no explanations, and for nested clauses and scripts over `_score`.
     """
-    if isinstance(query, Mapping) and "query" in query:
-        query = {key: value for key, value in query.items() if key in reranking.SCORING_KEYS}
-    request = None if query is None else target.request(query, {})
-    return reranking.rerank(target.index_cache, response, as_policy(policy), request)
+    request = None
+    if query is not None:
+        query = yield from searches.rendered(query)
+        if isinstance(query, Mapping) and query.keys() & {"query", "retriever"}:
+            query = {key: value for key, value in query.items() if key in reranking.SCORING_KEYS}
+        request = target.request(query, {})
+    return (yield from reranking.rerank(target.index_cache, response, as_policy(policy), request))
 
 
 def search(
@@ -39,33 +47,54 @@ def search(
     /,
     query: Query,
     policy: PolicyLike = "clipped",
-    *,
-    unmatched: bool | None = None,
-    window: int | None = None,
-    routing: str | None = None,
-    preference: str | None = None,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> Plan[Ranking]:
     """The true top of the whole index under the policy.
 
-    `query` is text, a clause or a whole body. `options` are keys of a search body, such as
-    `size`, `from_`, `source` and `highlight`. With `window`, only so many of the engine's
-    hits are reranked, and the result is marked as not exact.
+    `query` is text, a clause, a whole body or a search template. `options` are keys of a search
+    body, such as `size`, `from_`, `source` and `highlight`, and also `routing`, `preference` and
+    `unmatched`. With `window`, only so many of the engine's hits are reranked, and the result is
+    marked as not exact.
     """
-    attempt = partial(
-        results.search,
-        request=target.request(query, options, window),
-        policy=as_policy(policy, unmatched=unmatched),
-    )
-    return with_consistent_stats(target.index_cache, attempt, routing, preference)
+    return _search(target, query, policy, options, batched=False)
 
 
 def search_many(
-    target: Target, /, queries: Iterable[Query], policy: PolicyLike = "clipped", **options: Any
+    target: Target,
+    /,
+    queries: Iterable[Query],
+    policy: PolicyLike = "clipped",
+    **options: Unpack[SearchOptions],
 ) -> Plan[list[Ranking]]:
     """`search` for each query, sent in batches."""
-    plans = [search(target, query, policy, **options) for query in listed(queries)]
+    plans = [_search(target, query, policy, options, batched=True) for query in listed(queries)]
     rankings: list[Ranking] = []
     for start in range(0, len(plans), _SEARCHES_PER_BATCH):
         rankings += yield from together(plans[start : start + _SEARCHES_PER_BATCH])
     return rankings
+
+
+def _search(
+    target: Target, query: Query, policy: PolicyLike, options: Mapping[str, Any], *, batched: bool
+) -> Plan[Ranking]:
+    body = dict(options)
+    unmatched, window = body.pop("unmatched", None), body.pop("window", None)
+    routing, preference = (_text(key, body.pop(key, None)) for key in ("routing", "preference"))
+    request = target.request((yield from searches.rendered(query)), body, window)
+    chosen = as_policy(policy, unmatched=unmatched)
+    return (
+        yield from with_consistent_stats(
+            target.index_cache,
+            partial(searches.search, request=request, policy=chosen, batched=batched),
+            routing,
+            preference,
+            context=request.part(CONTEXT),
+            pit=_text("A pit's id", request.body.get("pit", {}).get("id")),
+        )
+    )
+
+
+def _text(what: str, value: Any) -> str | None:
+    if not isinstance(value, str | None):
+        raise InputError(f"{what} must be text, not {value!r:.80}.")
+    return value

@@ -8,7 +8,7 @@ from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import POLICIES, Target, as_policies, by_id, listed
 from reranker.scoring.policy import PolicyLike
-from reranker.stats.snapshot import with_consistent_stats
+from reranker.stats.consistency import with_consistent_stats
 
 if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
     from reranker.audit import Audit

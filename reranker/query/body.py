@@ -1,95 +1,148 @@
-"""A call to `search`, checked and sorted into what each step needs."""
+"""A call to `search`, checked, and parsed once."""
 
-import re
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import msgspec
 
 from reranker.cluster.plan import Json
-from reranker.errors import InputError, LimitError, suggestion
+from reranker.errors import InputError, LimitError, UnsupportedError, suggestion
 from reranker.inputs.json_rows import check_depth
 from reranker.inputs.queries import check_length
-from reranker.limits import MAX_RANK
-from reranker.query import dsl
-from reranker.stats.snapshot import EVERYTHING, IndexChanged, Snapshot
+from reranker.limits import MAX_DEPTH, MAX_QUERY_CHARACTERS, MAX_RANK
+from reranker.query.parser import listed, number, objects, parse
+from reranker.query.tree import MATCH_ALL, Node, Wrapper, without
 
 Query: TypeAlias = str | Mapping[str, Any]
+_Object: TypeAlias = Mapping[str, Any]
 
 BUDGET = 20_000
+WINDOW_ADVICE = "Ask for an approximate answer with window= (--window), or use rerank."
+
+
+class BodyOptions(TypedDict, total=False):
+    """The keys of a search body, as keyword arguments."""
+
+    size: int | None
+    from_: int | None
+    source: bool | str | Sequence[str] | _Object | None
+    _source: bool | str | Sequence[str] | _Object | None
+    fields: Sequence[str | _Object] | None
+    docvalue_fields: Sequence[str | _Object] | None
+    stored_fields: str | Sequence[str] | None
+    script_fields: _Object | None
+    version: bool | None
+    seq_no_primary_term: bool | None
+    highlight: _Object | None
+    post_filter: _Object | None
+    indices_boost: Sequence[_Object] | _Object | None
+    min_score: float | None
+    sort: str | _Object | Sequence[str | _Object] | None
+    search_after: Sequence[Any] | None
+    track_scores: bool | None
+    collapse: _Object | None
+    rescore: _Object | Sequence[_Object] | None
+    aggs: _Object | None
+    aggregations: _Object | None
+    suggest: _Object | None
+    track_total_hits: bool | int | None
+    runtime_mappings: _Object | None
+    derived: _Object | None
+    stats: Sequence[str] | None
+    timeout: str | None
+    pit: _Object | None
+    ext: _Object | None
+    explain: bool | None
+    profile: bool | None
+    include_named_queries_score: bool | None
+    terminate_after: int | None
+    knn: _Object | Sequence[_Object] | None
+    retriever: _Object | None
+    rank: _Object | None
+
 
 _RENAMED = {"from_": "from", "source": "_source", "aggregations": "aggs"}
-_DETAILS = (
-    "_source",
-    "fields",
-    "docvalue_fields",
-    "stored_fields",
-    "script_fields",
-    "version",
-    "seq_no_primary_term",
+_KNOWN = {"query", *(_RENAMED.get(key, key) for key in BodyOptions.__annotations__)}
+DETAILS = (  # what each hit holds
+    *("_source", "fields", "docvalue_fields", "stored_fields", "script_fields"),
+    *("version", "seq_no_primary_term"),
 )
-_CHOOSERS = ("rescore", "knn", "collapse", "min_score", "terminate_after", "retriever", "rank")
-_SUMMARIES = ("aggs", "track_total_hits")
-_OTHERS = (
-    "query",
-    "size",
-    "from",
-    "sort",
-    "explain",
-    "highlight",
-    "post_filter",
-    "indices_boost",
-    "timeout",
-)
-_KNOWN = (*_DETAILS, *_CHOOSERS, *_SUMMARIES, *_OTHERS)
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_BY_SCORE = ("_score", {"_score": "desc"}, {"_score": {"order": "desc"}})
+CONTEXT = ("runtime_mappings", "derived", "timeout")  # what every request of a search needs
+CHOOSERS = ("knn", "terminate_after", "retriever", "rank")  # the old score picks the candidates
+_MODES = ("total", "multiply", "avg", "max", "min")
+_OBJECTS = ("highlight", "collapse", "aggs", "suggest", "retriever", "pit")
+
+
+class SortKey(NamedTuple):
+    field: str
+    descending: bool
+
+
+BY_SCORE = SortKey("_score", descending=True)
+
+
+class Rescorer(NamedTuple):
+    query: Node
+    window: int
+    query_weight: float
+    rescore_query_weight: float
+    mode: str
 
 
 @dataclass(frozen=True)
 class Search:
-    query: Query
-    body: Json  # the rest of a search's body
+    query: Node | str  # text is a match on `field`
+    body: Json  # all but the query
     field: str | None = None
     window: int | None = None
     budget: int = BUDGET
+    post_filter: Node | None = None
+    sort: tuple[SortKey, ...] = ()
+    rescorers: tuple[Rescorer, ...] = ()
+    min_score: float | None = None
 
     @staticmethod
     def of(
-        query: Query, options: Mapping[str, Any], name: str | None, window: int | None, budget: int
+        query: Query, options: Mapping[str, Any], field: str | None, window: int | None, budget: int
     ) -> "Search":
         """`query` is text, a clause or a whole body, and `options` are further keys of the body."""
-        check_depth([query, dict(options)], "search")
-        query, options = _as_json([query, dict(options)])
+        query, options = as_json([query, options])
         if not isinstance(query, str | dict):
             raise InputError(f"A query is text or a DSL clause, not {type(query).__name__}.")
-        if isinstance(query, dict) and ("query" in query or len(query) > 1):
-            options, query = query | options, query.get("query", EVERYTHING)
-        for text in _strings(query):
-            check_length(len(text), "search")
-            if not text.isascii() and _SURROGATE.search(text):
-                raise InputError("The query is not valid Unicode. Check its encoding.")
-        search = Search(query, _checked_body(options), name, window, budget)
-        search._check_numbers()
+        body = _checked_body((query if _is_body(query) else {"query": query}), options)
+        clause = body.pop("query", MATCH_ALL)
+        tree = clause if isinstance(clause, str) else _lifting_min_score(parse(clause), body)
+        search = Search(
+            tree,
+            body,
+            field,
+            window,
+            budget,
+            parse(body["post_filter"]) if "post_filter" in body else None,
+            tuple(map(_sort_key, listed(body.get("sort")))),
+            tuple(map(_rescorer, objects(body.get("rescore"), "rescore"))),
+            number(body["min_score"], "min_score", -math.inf) if "min_score" in body else None,
+        )
+        search._check()
         return search
 
-    def _check_numbers(self) -> None:
+    def _check(self) -> None:
         window = self.window
-        given = {
-            "size": self.size,
-            "from": self.offset,
-            "window": window or 0,
-            "budget": self.budget,
-        }
-        for key, number in given.items():
-            if type(number) is not int or number < 0:
-                raise InputError(f"{key} must be a whole number, 0 or more, not {number!r}.")
+        numbers = self.size, self.offset, window or 0, self.budget
+        for key, given in zip(("size", "from", "window", "budget"), numbers, strict=True):
+            if type(given) is not int or given < 0:
+                raise InputError(f"{key} must be a whole number, 0 or more, not {given!r}.")
         if max(self.end, window or 0) > MAX_RANK:
             raise LimitError(f"from + size, and window, can each be at most {MAX_RANK:,}.")
         if window is not None and window < self.end:
             raise InputError(f"A window of {window} cannot fill {self.end} ranks. Widen it.")
+        if self.rescorers and self.sort not in ((), (BY_SCORE,)):
+            raise InputError("The engine takes no sort beside a rescore. Drop one of them.")
+        after = self.body.get("search_after")
+        if after is not None and not (self.sort and isinstance(after, list)):
+            raise InputError("search_after takes a list with a value for each key of a sort.")
 
     @property
     def size(self) -> int:
@@ -106,98 +159,157 @@ class Search:
         return self.offset + self.size
 
     @property
-    def has_choosers(self) -> bool:
-        return bool(self.part(_CHOOSERS))
+    def by_score_alone(self) -> bool:
+        """Whether the hits are simply the best ones: no field sorts, groups or skips them."""
+        return self.sort in ((), (BY_SCORE,)) and not self.part(("collapse", "search_after"))
 
-    @cached_property
-    def has_inner_hits(self) -> bool:
-        return "inner_hits" in str([self.query, self.body.get("post_filter")])
+    @property
+    def has_choosers(self) -> bool:
+        return bool(self.part(CHOOSERS))
+
+    @property
+    def details(self) -> Json:
+        return {"_source": True} | self.part(DETAILS)
+
+    @property
+    def indices_boost(self) -> list[tuple[str, float]]:
+        entries = objects(self.body.get("indices_boost"), "indices_boost")
+        return [(name, number(b, "An index's boost")) for e in entries for name, b in e.items()]
 
     def resized(self, size: int) -> "Search":
         return replace(self, body=self.body | {"size": size, "from": 0})
 
+    def without_post_filter(self) -> "Search":
+        """Its query is then the one that aggregations see. The body keeps the key."""
+        return replace(self, post_filter=None)
+
     def part(self, keys: tuple[str, ...]) -> Json:
         return {key: self.body[key] for key in keys if key in self.body}
 
-    @property
-    def details(self) -> Json:
-        return {"_source": True} | self.part(_DETAILS)
 
-    @property
-    def summaries(self) -> Json:
-        return {key: value for key, value in self.part(_SUMMARIES).items() if value}
-
-    def clause(self, snapshot: Snapshot) -> Json:
-        """The user's query as a clause."""
-        try:
-            if isinstance(self.query, str):
-                return {"match": {snapshot.layout.text_field(self.field): self.query}}
-            kind, body = dsl.unpacked(self.query)
-            if kind in ("match", "match_phrase", "term") and len(body) == 1:
-                name = next(iter(body))
-                if not (name.startswith("_") or snapshot.layout.may_have(name)):
-                    raise snapshot.layout.no_field(name)
-            return dict(self.query)
-        except InputError:
-            if snapshot.fresh:
-                raise
-            raise IndexChanged from None  # the mapping may be newer than our copy
-
-    def windowed(self, snapshot: Snapshot) -> Json:
-        """The body of the user's own search."""
-        rest = self.part((*_CHOOSERS, "post_filter", "indices_boost"))
-        return {
-            "query": dsl.counted_everywhere(self.clause(snapshot), snapshot.layout),
-            "size": self.window,
-        } | rest
-
-    def ranking_query(self, snapshot: Snapshot) -> Json:
-        """One clause that matches and scores as the whole body does."""
-        for name in self.part(_CHOOSERS):
-            raise dsl.chosen_by_old_score(name)
-        dsl.refuse_unprovable(self.clause(snapshot))
-        return self.scoring_query(snapshot)
-
-    def scoring_query(self, snapshot: Snapshot) -> Json:
-        query = self.clause(snapshot)
-        if "post_filter" in self.body:
-            query = {"bool": {"must": query, "filter": self.body["post_filter"]}}
-        if self.body.get("indices_boost"):
-            query = dsl.with_indices_boost(query, self.body["indices_boost"])
-        if self.has_inner_hits:
-            query = dsl.without_inner_hits(query)
-        return dsl.counted_everywhere(query, snapshot.layout)
+def is_template(query: object) -> bool:
+    """Whether this is the body of a search template, which only the engine can render."""
+    if not isinstance(query, Mapping) or not query.keys() & {"id", "source"}:
+        return False
+    return query.keys() <= {"id", "source", "params", "explain", "profile"}
 
 
-def _checked_body(options: Mapping[str, Any]) -> Json:
-    body = {_RENAMED.get(key, key): value for key, value in options.items() if value is not None}
+def chosen_by_old_score(name: str) -> UnsupportedError:
+    if name in ("hybrid", "rank", "retriever"):
+        return UnsupportedError(
+            f"With {name}, a score depends on the other hits. Compare the lexical query alone."
+        )
+    return UnsupportedError(
+        f"With {name}, the engine's own order chooses the candidates, so no policy has an exact "
+        f"top. {WINDOW_ADVICE}"
+    )
+
+
+def as_json(value: Any) -> Any:
+    """A checked copy. The clients also accept numpy's values, and objects of their own DSL."""
+    try:
+        encoded = _ENCODER.encode(value)
+        value = msgspec.json.decode(encoded)
+    except RecursionError:
+        raise LimitError(f"The search is nested more than {MAX_DEPTH} levels deep.") from None
+    except UnicodeError:
+        raise InputError("The query is not valid Unicode. Check its encoding.") from None
+    except (TypeError, OverflowError, msgspec.MsgspecError) as error:
+        raise InputError(f"The query cannot be written as JSON: {error}.") from None
+    if encoded.count(b"{") + encoded.count(b"[") > MAX_DEPTH:
+        check_depth(value, "search")
+    if len(encoded) > MAX_QUERY_CHARACTERS:
+        check_length(_longest_text(value), "search")
+    return value
+
+
+def _convert(other: Any) -> Any:
+    for method in ("tolist", "to_dict"):
+        if hasattr(other, method):
+            return getattr(other, method)()
+    if isinstance(other, Mapping):
+        return dict(other)
+    raise InputError(f"A query cannot hold a value of type {type(other).__name__}.")
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_convert)
+
+
+def _longest_text(value: Any) -> int:
+    if isinstance(value, list | dict):
+        return max(
+            map(_longest_text, value.values() if isinstance(value, dict) else value), default=0
+        )
+    return len(value) if isinstance(value, str) else 0
+
+
+def _is_body(query: str | Json) -> bool:
+    """`knn` is a clause as well as a key of the body."""
+    if isinstance(query, str):
+        return False
+    return len(query) != 1 or bool(query.keys() & (_KNOWN | _RENAMED.keys()) - {"knn"})
+
+
+def _checked_body(*parts: Any) -> Json:
+    given = (pair for part in parts for pair in part.items())
+    body = {_RENAMED.get(key, key): value for key, value in given if value is not None}
     for key in body.keys() - _KNOWN:
-        raise InputError(f"search has no option {key!r}.{suggestion(key, _KNOWN)}")
-    if any(order not in _BY_SCORE for order in dsl.listed(body.get("sort"))):
-        raise InputError("A sort would replace the policy's order. Drop it.")
-    if "_none_" in dsl.listed(body.get("stored_fields")):
+        raise InputError(f"search has no option {key!r}.{suggestion(key, sorted(_KNOWN))}")
+    for key in _OBJECTS:
+        if key in body and not isinstance(body[key], dict):
+            raise InputError(f"{key} takes an object, not {body[key]!r:.80}.")
+    if "_none_" in listed(body.get("stored_fields")):
         raise InputError("stored_fields=_none_ would drop the hits' ids. Use source=False.")
+    if "standard" in body.get("retriever", ()):
+        return _checked_body(_standard_retriever(body))
     return body
 
 
-def _as_json(value: Any) -> Any:
-    """The clients also accept numpy's values, and objects of their own DSL."""
-
-    def convert(other: Any) -> Any:
-        for method in ("tolist", "to_dict"):
-            if hasattr(other, method):
-                return getattr(other, method)()
-        if isinstance(other, Mapping):
-            return dict(other)
-        raise InputError(f"A query cannot hold a value of type {type(other).__name__}.")
-
-    return msgspec.to_builtins(value, enc_hook=convert)
+def _standard_retriever(body: Json) -> Json:
+    """The same search as a plain body."""
+    if "query" in body:
+        raise InputError("A body has a query or a retriever, not both.")
+    (standard,) = objects([body["retriever"]["standard"]], "standard")
+    query = standard.get("query", MATCH_ALL)
+    if "filter" in standard:
+        must = {"must": query} if "query" in standard else {}
+        query = {"bool": must | {"filter": standard["filter"]}}
+    return without(body, "retriever") | without(standard, "filter", "_name") | {"query": query}
 
 
-def _strings(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return [value]
-    children = value.values() if isinstance(value, Mapping) else dsl.listed(value)
-    return [
-        s for child in children if isinstance(child, str | list | Mapping) for s in _strings(child)
-    ]
+def _lifting_min_score(tree: Node, body: Json) -> Node:
+    """At the top of a query, a function_score's min_score is the body's."""
+    if not (isinstance(tree, Wrapper) and tree.kind == "function_score" and tree.scores):
+        return tree
+    if "min_score" not in tree.options or body.get("indices_boost"):
+        return tree
+    given = (holder["min_score"] for holder in (tree.options, body) if "min_score" in holder)
+    body["min_score"] = max(number(least, "min_score", -math.inf) for least in given)
+    return msgspec.structs.replace(tree, options=without(tree.options, "min_score"))
+
+
+def _sort_key(key: Any) -> SortKey:
+    if isinstance(key, str):
+        return SortKey(key, descending=key == "_score")
+    if not (isinstance(key, dict) and len(key) == 1):
+        raise InputError(f"A sort key is a field, or an object with one key, not {key!r:.80}.")
+    ((field, order),) = key.items()
+    if isinstance(order, dict):
+        order = order.get("order", "desc" if field == "_score" else "asc")
+    return SortKey(field, descending=str(order).lower() == "desc")
+
+
+def _rescorer(given: Json) -> Rescorer:
+    for kind in given.keys() - {"query", "window_size"}:
+        raise UnsupportedError(f"The rescorer {kind} hides how it scores. Search without it.")
+    (options,) = objects([given.get("query")], "A rescore's query")
+    mode = str(options.get("score_mode", "total")).lower()
+    if mode not in _MODES:
+        raise InputError(f"A rescore has no score_mode {mode!r}.{suggestion(mode, _MODES)}")
+    return Rescorer(
+        parse(options.get("rescore_query")),
+        int(number(given.get("window_size", 10), "window_size")),
+        number(options.get("query_weight", 1), "query_weight", -math.inf),
+        number(options.get("rescore_query_weight", 1), "rescore_query_weight", -math.inf),
+        mode,
+    )

@@ -11,7 +11,7 @@ from reranker.reports.outline import Block, Paragraph
 from reranker.reports.tables import Grid
 from reranker.reports.text import count, percent, printable, rank_text, shorten, significant
 from reranker.scoring.ranking import Ranking
-from reranker.stats.scan import title_of
+from reranker.stats.documents import title_of
 
 _SPLIT_TERMS = 20
 

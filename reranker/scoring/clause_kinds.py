@@ -21,6 +21,8 @@ _OPS = {
     "function score, product of": Op.PRODUCT,
     "Boosted score, product of": Op.PRODUCT,
 }
+_COVERING = re.compile(r"\d+ matches for \d+ required matches, sum of:")  # terms_set
+_NAMED = re.compile(r"(?<=:) \(_name: .*\)$", re.DOTALL)
 _TIE_BREAKER = re.compile(r"max plus (\S+) times others of:")
 _BOOSTING = re.compile(r"weight\(FunctionScoreQuery\(.*\)\), (result|product) of:", re.DOTALL)
 _NESTED = re.compile(r"Score based on (\d+) child docs in range")
@@ -35,6 +37,9 @@ _JOIN = re.compile(r"A match, join value|Score based on join value")
 @lru_cache(maxsize=1024)
 def operation(description: str) -> tuple[Op, float] | None:
     """How a node combines its children, with its tie breaker; None for any other node."""
+    description = _NAMED.sub("", description)
+    if _COVERING.fullmatch(description):
+        return Op.SUM, 0.0
     if (op := _OPS.get(description.removesuffix(":"))) is not None:
         return op, 0.0
     if tie_breaker := _TIE_BREAKER.fullmatch(description):
@@ -46,11 +51,16 @@ def operation(description: str) -> tuple[Op, float] | None:
     return None
 
 
+def hides_inputs(description: str) -> bool:
+    """Whether only the engine can work out the node from what is below it."""
+    return bool(_SCRIPT.match(description) or _NESTED.match(description))
+
+
 def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
     """The clause and advice, if BM25 has a part in this value that the node does not spell out."""
     if depth > MAX_DEPTH:
         raise LimitError(f"An explanation is nested more than {MAX_DEPTH} deep.")
-    text, children = node["description"], node.get("details") or []
+    text, children = _NAMED.sub("", node["description"]), node.get("details") or []
     if text == FILTER:
         return None
     if _FUSION.match(text):
@@ -61,8 +71,7 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
         if text.endswith("None") or not any(child.get("details") for child in children):
             return None
         return text, (
-            "the engine explains only one of the nested documents that matched. "
-            "Use it as a filter, or copy their text into a field of the parent"
+            f"the engine explains only one of the nested documents that matched. {_GIVE_QUERY}"
         )
     if text.endswith(LEAF_ENDING) or text.startswith("weight(CombinedFieldQuery("):
         return None if _is_boolean(children) else (text, _leaf_advice(children))
@@ -71,15 +80,13 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
         return None
     found = next(filter(None, (obstacle(child, depth + 1) for child in children)), None)
     if found and _SCRIPT.match(text):
-        return text, (
-            "a script may do anything with _score. "
-            "Use function_score, with an inline script that leaves _score to boost_mode"
-        )
+        return text, f"a script may do anything with _score. {_GIVE_QUERY}"
     if found and found[1] == _UNKNOWN:
         return text, _UNKNOWN
     return found
 
 
+_GIVE_QUERY = "Use Reranker.search, or pass the query to Reranker.rerank"
 _UNKNOWN = "we do not know how it combines its BM25 terms. Rerank the query inside it"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, LimitError, UnsupportedError
 from reranker.limits import MAX_DEPTH
-from reranker.scoring.clause_kinds import FILTER, obstacle, operation
+from reranker.scoring.clause_kinds import FILTER, hides_inputs, obstacle, operation
 from reranker.scoring.forest import Forest, Nodes, Op, Terms
 from reranker.scoring.idf import Floats
 
@@ -26,15 +26,18 @@ def shortened(description: str) -> str:
     return repr(text if len(text) <= 200 else f"{text[:200]}...")
 
 
-def read(hits: Sequence[Json], colon_fields: tuple[str, ...] = ()) -> Forest:
-    reader = _Reader(hits)
+def read(
+    hits: Sequence[Json], colon_fields: tuple[str, ...] = (), *, opaque: bool = False
+) -> Forest:
+    reader = _Reader(len(hits), opaque)
     place = 0
     try:
         for place, hit in enumerate(hits):
             root = hit["_explanation"]
+            reader.roots.append(root["value"])
             reader.read(root["details"] if root["description"] == "sum of:" else (root,), place)
-    except _Opaque as opaque:
-        (clause, advice), hit = opaque.args, hits[place]
+    except _Obstacle as found:
+        (clause, advice), hit = found.args, hits[place]
         raise UnsupportedError(
             f"Cannot rescore {shortened(clause)} in {name_of(hit)}: {advice}."
         ) from None
@@ -51,40 +54,45 @@ def read(hits: Sequence[Json], colon_fields: tuple[str, ...] = ()) -> Forest:
     return reader.forest(colon_fields)
 
 
-class _Opaque(Exception):
+class _Obstacle(Exception):
     pass
 
 
 class _Reader:
     """Collects rows in flat lists: this loop is most of what `rerank` costs."""
 
-    def __init__(self, hits: Sequence[Json]) -> None:
-        self.hits = len(hits)
+    def __init__(self, hits: int, opaque: bool) -> None:
+        self.hits, self.opaque = hits, opaque
+        self.roots: list[Any] = []
         self.terms: list[Any] = []
         self.term_descriptions: list[str] = []
         self.members: dict[int, tuple[int, int]] = {}
         self.nodes: list[Any] = []
         self.node_descriptions: list[str] = []
 
-    def read(self, nodes: Sequence[Json], parent: int, depth: int = 1, adds: bool = True) -> None:
-        """Reads a place's children. `adds` says that the place is a sum."""
+    def read(self, nodes: Sequence[Json], parent: int, depth: int = 1) -> None:
+        """Reads a place's children."""
         for node in nodes:
             description = node["description"]
             if description[:7] == "weight(":
                 try:
-                    parts = node["details"][0]["details"]
+                    formula = node["details"][0]
+                    parts = formula["details"]
                     tf, idf = parts[-1], parts[-2]
                     if tf["description"] == _TF:
                         freq, k1, b, length, average = tf["details"]
                         boost = parts[0]["value"] if len(parts) == 3 else 1.0
                         counts = idf["details"]
                         if counts[0].get("details"):
-                            self._phrase(node, parent, depth, boost, counts, tf["details"])
+                            self._phrase(node, parent, depth, boost, idf, tf)
                             continue
                         n, N = counts
                         self.terms += (
                             parent,
                             node["value"],
+                            formula["value"],
+                            idf["value"],
+                            tf["value"],
                             boost,
                             n["value"],
                             N["value"],
@@ -98,9 +106,7 @@ class _Reader:
                         continue
                 except (LookupError, ValueError):
                     pass  # not a BM25 leaf after all
-            if adds and description == "sum of:":
-                self.read(node["details"], parent, depth)
-            elif description != FILTER:
+            if description != FILTER or node["value"]:
                 self._other(node, parent, depth)
 
     def _other(self, node: Json, parent: int, depth: int) -> None:
@@ -110,21 +116,45 @@ class _Reader:
         combines = operation(node["description"]) if children else None
         if children and combines:
             place = self._node(node, parent, depth, *combines)
-            self.read(children, place, depth + 1, combines[0] is Op.SUM)
+            self.read(children, place, depth + 1)
         elif found := obstacle(node):
-            raise _Opaque(*found)
+            if not (self.opaque and hides_inputs(node["description"])):
+                raise _Obstacle(*found)
+            self._scaled_inputs(node, parent, depth)
         else:
             self._node(node, parent, depth, Op.CONSTANT)
 
+    def _scaled_inputs(self, node: Json, parent: int, depth: int) -> None:
+        """Takes a script or a nested node for a multiple of the inputs that it shows.
+
+        That lets their terms be checked and reported. It says nothing of the node under a policy.
+        """
+        inputs = [
+            shown
+            for child in node["details"]
+            for shown in (child["details"] if child["description"] == "_score: " else [child])
+        ]
+        total = sum(shown["value"] for shown in inputs)
+        if not total:
+            self._node(node, parent, depth, Op.CONSTANT)
+            return
+        place = self._node(node, parent, depth, Op.PRODUCT)
+        self._node(node | {"value": node["value"] / total}, place, depth + 1, Op.CONSTANT)
+        self.read(inputs, self._node(node | {"value": total}, place, depth + 1, Op.SUM), depth + 2)
+
     def _phrase(
-        self, node: Json, parent: int, depth: int, boost: float, idfs: list[Json], tf: list[Json]
+        self, node: Json, parent: int, depth: int, boost: float, idf: Json, tf: Json
     ) -> None:
-        shared = [part["value"] for part in tf]
-        counts = [(n["value"], N["value"]) for n, N in (idf["details"] for idf in idfs)]
+        """The leaf and its formula become nodes, over a row for each term's part of the IDF."""
+        shared = [part["value"] for part in tf["details"]]
+        rows = [(each["value"], *(c["value"] for c in each["details"])) for each in idf["details"]]
         place = self._node(node, parent, depth, Op.SUM)
-        for member, (n, N) in enumerate(counts):
-            self.members[len(self.term_descriptions)] = member, len(counts)
-            self.terms += (place, nan, boost, n, N, *shared)
+        place = self._node(node["details"][0], place, depth + 1, Op.SUM)
+        claimed = idf | {"value": boost * idf["value"] * tf["value"]}
+        place = self._node(claimed, place, depth + 2, Op.SUM)
+        for member, (own_idf, n, N) in enumerate(rows):
+            self.members[len(self.term_descriptions)] = member, len(rows)
+            self.terms += (place, nan, nan, own_idf, tf["value"], boost, n, N, *shared)
             self.term_descriptions.append(node["description"])
 
     def _node(self, node: Json, parent: int, depth: int, op: Op, tie_breaker: float = 0) -> int:
@@ -133,20 +163,21 @@ class _Reader:
         return self.hits + len(self.node_descriptions) - 1
 
     def forest(self, colon_fields: tuple[str, ...]) -> Forest:
-        parent, value, boost, n, N, freq, k1, b, length, average = _columns(self.terms, 10)
+        table, (roots,) = _columns(self.terms, 13), _columns(self.roots, 1)
+        boost, n, N, freq, k1, b, length, average = table[5:]
         terms = Terms(
-            parent.astype(np.intp),
-            *(value, boost, n, N, freq, k1, b, length, average),
+            table[0].astype(np.intp),
+            *(table[1:5], boost, n, N, freq, k1, b, length, average),
             self.term_descriptions,
             self.members,
             colon_fields,
         )
         if not self.nodes:
-            return Forest(self.hits, terms, None)
+            return Forest(self.hits, terms, None, roots)
         columns = _columns(self.nodes, 5)
         parent, depth, op = columns[:3].astype(np.intp)
         nodes = Nodes(parent, depth, op, columns[3], columns[4], self.node_descriptions)
-        return Forest(self.hits, terms, nodes)
+        return Forest(self.hits, terms, nodes, roots)
 
 
 def _columns(rows: list[Any], width: int) -> Floats:

@@ -29,7 +29,7 @@ class Terms:
     """The BM25 leaves. A phrase has a row for each of its terms, since its IDFs add up."""
 
     parent: Ints
-    value: Floats  # the engine's; NaN within a phrase, whose node has it
+    claims: Floats  # the engine's leaf, formula, IDF and TF; a phrase's nodes have the first two
     boost: Floats
     n: Floats
     N: Floats
@@ -46,13 +46,13 @@ class Terms:
     @staticmethod
     def of(labels: list[Label], **columns: ArrayLike) -> "Terms":
         """Terms that come from statistics, not from hits. A column that is left out is 1."""
-        names = ("value", "boost", "n", "N", "freq", "k1", "b", "length", "average")
+        names = ("claims", "boost", "n", "N", "freq", "k1", "b", "length", "average")
         table = np.ones((len(names), len(labels)))
         for name, column in columns.items():
             table[names.index(name)] = column
-        value, boost, n, N, freq, k1, b, length, average = table
+        claims, boost, n, N, freq, k1, b, length, average = table
         parent = np.zeros(len(labels), np.intp)
-        return Terms(parent, value, boost, n, N, freq, k1, b, length, average, [], {}, (), labels)
+        return Terms(parent, claims, boost, n, N, freq, k1, b, length, average, [], {}, (), labels)
 
     def __len__(self) -> int:
         return len(self.n)
@@ -68,11 +68,16 @@ class Terms:
         ]
 
     def engine_scores(self) -> NDArray[np.float32]:
+        scores: NDArray[np.float32] = self.engine_parts()[0]
+        return scores
+
+    def engine_parts(self) -> NDArray[np.float32]:
+        """Three rows: each term's score, IDF and TF, as the engine works them out."""
         weights = [self.boost, idf.lucene(self.n, self.N)]
         columns = [*weights, self.freq, self.length, self.average, self.k1, self.b]
         boost, idfs, *rest = np.array(columns, dtype=np.float32)
-        scores: NDArray[np.float32] = term_score(boost * idfs, *rest)
-        return scores
+        scores, tfs = term_score(np.array([boost * idfs, np.ones_like(idfs)]), *rest)
+        return np.array([scores, idfs, tfs])
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,7 @@ class Forest:
     hits: int
     terms: Terms
     nodes: Nodes | None
+    roots: Floats  # what the top of each explanation claims
 
     def evaluate(self, term_scores: NDArray[np.floating]) -> Floats:
         """The value at every place, given the score of every term."""

@@ -1,7 +1,10 @@
-"""The IDF formulas, as functions of n (documents with the term) and N (with the field)."""
+"""The IDF formulas, of n (documents with the term) and N (documents with the field)."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,45 +15,148 @@ Floats: TypeAlias = NDArray[np.float64]
 IdfFunction: TypeAlias = Callable[[int, int], float]
 
 
-def lucene(n: Floats, N: Floats) -> Floats:
-    return np.log(1 + (N - n + 0.5) / (n + 0.5))
+class Idf(ABC):
+    """`mean` is the mean raw IDF of the field's vocabulary, which only epsilon reads."""
+
+    below_lucene: ClassVar[bool] = False  # at every n and N, so the engine's score bounds ours
+
+    @abstractmethod
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats: ...
+
+    @abstractmethod
+    def painless(self, mean: float = math.nan) -> str | None:
+        """The formula over the doubles `n` and `N`, or None if the engine cannot run it."""
+
+    def bounds(self, N: int, mean: float = math.nan) -> tuple[float, float]:
+        """The least and the most that any term gets. A formula falls on each side of N / 2."""
+        n = np.clip([1.0, N // 2, N // 2 + 1, N], 1, N)
+        values = self(n, np.full_like(n, N), mean)
+        return float(values.min()), float(values.max())
+
+    @property
+    def needs_mean(self) -> bool:
+        return False
 
 
-def raw(n: Floats, N: Floats) -> Floats:
+@dataclass(frozen=True)
+class Lucene(Idf):
+    below_lucene = True
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return np.log(1 + (N - n + 0.5) / (n + 0.5))
+
+    def painless(self, mean: float = math.nan) -> str:
+        return "Math.log(1 + (N - n + 0.5) / (n + 0.5))"
+
+
+@dataclass(frozen=True)
+class Raw(Idf):
     """The textbook's: negative for a term in over half the documents."""
-    return np.log((N - n + 0.5) / (n + 0.5))
+
+    below_lucene = True
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return np.log((N - n + 0.5) / (n + 0.5))
+
+    def painless(self, mean: float = math.nan) -> str:
+        return "Math.log((N - n + 0.5) / (n + 0.5))"
 
 
-def floor(n: Floats, N: Floats, least: float = 0.0) -> Floats:
-    return np.maximum(raw(n, N), least)
+lucene, raw = Lucene(), Raw()
 
 
-def epsilon(n: Floats, N: Floats, substitute: Floats | float) -> Floats:
-    """rank_bm25's. The substitute is a share of the vocabulary's mean raw IDF."""
-    return np.where(2 * n > N, substitute, raw(n, N))
+@dataclass(frozen=True)
+class Floor(Idf):
+    least: float
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return np.maximum(raw(n, N), self.least)
+
+    def painless(self, mean: float = math.nan) -> str:
+        return f"Math.max({raw.painless()}, {self.least!r})"
 
 
-def classic(n: Floats, N: Floats) -> Floats:
-    return 1 + np.log(N / (n + 1))
+@dataclass(frozen=True)
+class Clipped(Floor):
+    below_lucene = True
+    least: float = 0.0
 
 
-def atire(n: Floats, N: Floats) -> Floats:
-    return np.log(N / n)
+@dataclass(frozen=True)
+class Epsilon(Idf):
+    """rank_bm25's: a share of the vocabulary's mean stands in for a negative IDF."""
+
+    share: float
+    pinned_mean: float | None = None
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        mean = mean if self.pinned_mean is None else self.pinned_mean
+        return np.where(2 * n > N, self.share * mean, raw(n, N))
+
+    def painless(self, mean: float = math.nan) -> str:
+        mean = mean if self.pinned_mean is None else self.pinned_mean
+        return f"(2 * n > N ? {self.share * mean!r} : {raw.painless()})"
+
+    @property
+    def needs_mean(self) -> bool:
+        return self.pinned_mean is None
 
 
-def custom(function: IdfFunction, n: Floats, N: Floats) -> Floats:
+@dataclass(frozen=True)
+class Classic(Idf):
+    """Lucene's before BM25."""
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return 1 + np.log(N / (n + 1))
+
+    def painless(self, mean: float = math.nan) -> str:
+        return "(1 + Math.log(N / (n + 1)))"
+
+
+@dataclass(frozen=True)
+class Atire(Idf):
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return np.log(N / n)
+
+    def painless(self, mean: float = math.nan) -> str:
+        return "Math.log(N / n)"
+
+
+@dataclass(frozen=True)
+class LvZhai(Idf):
+    """BM25+'s, which stays above zero for a term in every document."""
+
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        return np.log((N + 1) / n)
+
+    def painless(self, mean: float = math.nan) -> str:
+        return "Math.log((N + 1) / n)"
+
+
+@dataclass(frozen=True)
+class Custom(Idf):
     """A user's function, called with plain integers and once for each distinct pair."""
-    pairs = list(zip(n.astype(int).tolist(), N.astype(int).tolist(), strict=True))
-    values = {pair: _checked(function, *pair) for pair in set(pairs)}
-    return np.array([values[pair] for pair in pairs], dtype=float)
 
+    function: IdfFunction
 
-def _checked(function: IdfFunction, n: int, N: int) -> float:
-    where = f"The policy {getattr(function, '__name__', function)} at n = {n}, N = {N}"
-    try:
-        value = float(function(n, N))
-    except Exception as error:
-        raise InputError(f"{where} raised {error!r}.") from error
-    if not np.isfinite(value):
-        raise InputError(f"{where} gave {value}; an IDF must be finite.")
-    return value
+    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+        pairs = list(zip(n.astype(int).tolist(), N.astype(int).tolist(), strict=True))
+        values = {pair: self._checked(*pair) for pair in set(pairs)}
+        return np.array([values[pair] for pair in pairs], dtype=float)
+
+    def painless(self, mean: float = math.nan) -> None:
+        return None
+
+    def bounds(self, N: int, mean: float = math.nan) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+    def _checked(self, n: int, N: int) -> float:
+        name = getattr(self.function, "__name__", self.function)
+        where = f"The policy {name} at n = {n}, N = {N}"
+        try:
+            value = float(self.function(n, N))
+        except Exception as error:
+            raise InputError(f"{where} raised {error!r}.") from error
+        if not math.isfinite(value):
+            raise InputError(f"{where} gave {value}; an IDF must be finite.")
+        return value

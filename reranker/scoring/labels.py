@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
+_LEAF_END = ", result of:"  # a named query's name may follow
 _SYNONYM = re.compile(r"Synonym\(([^:]+):")
 _COMBINED = re.compile(r"CombinedFieldQuery\(\((.*?)\)\((.*)\)\)", re.DOTALL)
 _SPAN = re.compile(r"(?:span\w+|mask|SpanMultiTermQueryWrapper)\([^:]*?([^\s:(\[]+):")
@@ -19,7 +20,7 @@ class Label(NamedTuple):
 
 def clause_of(description: str) -> str:
     """`text:oak`, from `weight(text:oak in 7) [PerFieldSimilarity], result of:`."""
-    return description[len("weight(") : description.rfind(" in ")]
+    return description[len("weight(") : description.rfind(" in ", 0, description.find(_LEAF_END))]
 
 
 def fields_of(field: str, known: Collection[str]) -> list[str]:

@@ -1,25 +1,31 @@
-"""A policy: an IDF formula, and optionally other what-if settings."""
+"""A policy: an IDF formula, a TF formula, and optionally other what-if settings."""
 
-import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cache, cached_property, lru_cache
 from typing import Any, Literal, TypeAlias
 
 from reranker.errors import InputError, suggestion
-from reranker.scoring import idf
-from reranker.scoring.idf import Floats, IdfFunction
+from reranker.scoring import idf, policy_text, tf
+from reranker.scoring.idf import Idf, IdfFunction
+from reranker.scoring.tf import Tf
 
 ENTRY_POINTS = "reranker.policies"
 
-_FORMULAS = {
-    "lucene": idf.lucene,
-    "raw": idf.raw,
-    "clipped": idf.floor,
-    "classic": idf.classic,
-    "atire": idf.atire,
-    "tfidf": idf.atire,
+_FORMULAS: dict[str, Callable[[Any], tuple[Idf, Tf]]] = {
+    "lucene": lambda policy: (idf.lucene, tf.bm25),
+    "raw": lambda policy: (idf.raw, tf.bm25),
+    "clipped": lambda policy: (idf.Clipped(), tf.bm25),
+    "epsilon": lambda policy: (idf.Epsilon(policy.argument, policy.mean), tf.bm25),
+    "floor": lambda policy: (idf.Floor(policy.argument), tf.bm25),
+    "classic": lambda policy: (idf.Classic(), tf.bm25),
+    "atire": lambda policy: (idf.Atire(), tf.bm25),
+    "tfidf": lambda policy: (idf.Atire(), tf.Linear()),
+    "bm25l": lambda policy: (idf.lucene, tf.Bm25L(policy.delta)),
+    "bm25+": lambda policy: (idf.LvZhai(), tf.Bm25Plus(policy.delta)),
 }
 _ALIASES = {"plus-one": "lucene", "tf-idf": "tfidf"}
 _ARGUMENTS: dict[str, float | str] = {
@@ -28,27 +34,36 @@ _ARGUMENTS: dict[str, float | str] = {
     "rank_bm25": 0.25,
     "bm25s": "lucene",
 }
-_BM25S_METHODS = {"lucene": "lucene", "robertson": "clipped", "atire": "atire"}
 
 _PLAIN: dict[str, Any] = {
+    "mean": None,
+    "delta": None,
     "k1": None,
     "b": None,
     "k1_plus_one": None,
     "lengths": "stored",
     "counts": "engine",
     "stop": (),
+    "fields": (),
     "unmatched": False,
 }
-_LIBRARY = _PLAIN | {"b": 0.75, "k1_plus_one": True, "lengths": "exact", "counts": "live"}
-_PRESETS = {
-    "rank_bm25": _LIBRARY | {"k1": 1.5, "unmatched": True},
-    "bm25s": _LIBRARY | {"k1": 1.5, "unmatched": True, "k1_plus_one": False},
-    "fts5": _LIBRARY | {"k1": 1.2},
+_LIBRARY = {"k1": 1.5, "b": 0.75, "k1_plus_one": True, "lengths": "exact", "counts": "live"}
+_UNMATCHED = _LIBRARY | {"unmatched": True}
+# By name and method: the formula, and the settings that differ from the plain ones.
+_PRESETS: dict[tuple[str, str | None], tuple[str, dict[str, Any]]] = {
+    ("rank_bm25", None): ("epsilon", _UNMATCHED),
+    ("fts5", None): ("floor", _LIBRARY | {"k1": 1.2}),
+    ("bm25s", "lucene"): ("lucene", _UNMATCHED | {"k1_plus_one": False}),
+    ("bm25s", "robertson"): ("clipped", _UNMATCHED | {"k1_plus_one": False}),
+    ("bm25s", "atire"): ("atire", _UNMATCHED),
+    ("bm25s", "bm25l"): ("bm25l", _UNMATCHED | {"delta": 0.5}),
+    ("bm25s", "bm25+"): ("bm25+", _UNMATCHED | {"delta": 0.5}),
 }
-NAMES = tuple(dict.fromkeys([*_FORMULAS, *_ARGUMENTS, *_PRESETS, *_ALIASES]))
+_DELTAS = {"bm25l": 0.5, "bm25+": 1.0}  # as Lv and Zhai recommend
+_FTS5_FLOOR = 1e-6
+NAMES = tuple(dict.fromkeys([*_FORMULAS, *(name for name, _ in _PRESETS), *_ALIASES]))
 
-_CALL = re.compile(r"\s*([\w.-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
-_SETTING = re.compile(r'\s*(?:(\w+)\s*=\s*)?("(?:[^"\\]|\\.)*"\s*|[^,"=]+)(?:,|$)')
+_ENGINE_MADE = re.compile(r"\._(\dgram|index_prefix|index_phrase)$")
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,12 +76,15 @@ class Policy:
     name: str | IdfFunction
     argument: float | str | None = None  # epsilon's share, floor's value or bm25s's method
     _: KW_ONLY
+    mean: float | None = None  # pins the vocabulary's mean IDF, for epsilon
+    delta: float | None = None  # of bm25l and bm25+
     k1: float | None = None
     b: float | None = None
     k1_plus_one: bool | None = None
     lengths: Literal["stored", "exact"] | None = None
     counts: Literal["engine", "live"] | None = None  # live: every document, and none deleted
     stop: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()  # if any, all other fields keep the engine's scores
     unmatched: bool | None = None
 
     def __post_init__(self) -> None:
@@ -83,83 +101,68 @@ class Policy:
             settle(key, default if value is None else _checked_setting(key, value))
         if self.name == "tfidf" and (self.k1, self.b, self.lengths) != (None, None, "stored"):
             raise InputError("tfidf has no k1, b or lengths: its score is freq * ln(N / n).")
+        if self.mean is not None and self._formula_name != "epsilon":
+            raise InputError(f"Only epsilon and rank_bm25 have a mean, and {self._label} has none.")
+        if self.delta is not None and self._formula_name not in _DELTAS:
+            raise InputError(f"Only bm25l and bm25+ have a delta, and {self._label} has none.")
 
     @staticmethod
     @lru_cache(maxsize=256)
     def parse(text: str) -> "Policy":
         """Reads text such as `clipped`, `floor(0.1)` or `epsilon(k1=1.5, lengths=exact)`."""
-        call = _CALL.fullmatch(text)
-        inside = (call[2] or "").strip() if call else ""
-        found = list(_SETTING.finditer(inside))
-        if not call or "".join(setting[0] for setting in found) != inside:
-            raise InputError(
-                f"Cannot read the policy {text!r}. Write it like epsilon(0.25, b=0.4)."
-            )
-        settings: dict[str, Any] = {}
-        for setting in found:
-            key, value = setting[1] or "argument", setting[2].strip()
-            if setting[1] and key not in _PLAIN:
-                raise InputError(f"A policy has no setting {key!r}.{suggestion(key, _PLAIN)}")
-            if key in settings:
-                raise InputError(f"The policy {text!r} has more than one {key}.")
-            settings[key] = _unquoted(value)
-        return Policy(call[1], **settings)
+        name, settings = policy_text.read(text, _PLAIN)
+        return Policy(name, **settings)
 
     def __str__(self) -> str:
-        parts = [] if self.argument == _ARGUMENTS.get(self._label) else [str(self.argument)]
-        for key, default in self._defaults.items():
-            if (value := getattr(self, key)) != default:
-                parts.append(f"{key}={_written(value)}")
-        return f"{self._label}({', '.join(parts)})" if parts else self._label
+        argument = None if self.argument == _ARGUMENTS.get(self._label) else self.argument
+        settings = {key: getattr(self, key) for key in _PLAIN}
+        unusual = {key: value for key, value in settings.items() if value != self._defaults[key]}
+        return policy_text.write(self._label, argument, unusual)
 
     def __repr__(self) -> str:
         return f"Policy.parse({str(self)!r})"
 
     @property
     def is_preset(self) -> bool:
-        return self.name in _PRESETS
-
-    @property
-    def is_custom(self) -> bool:
-        return self.name not in NAMES
+        return self._preset is not None
 
     @cached_property
     def formula(self) -> "Policy":
-        """The plain policy with this one's IDF."""
-        if self.name == "rank_bm25":
-            return Policy("epsilon", self.argument)
-        if self.name == "bm25s":
-            return Policy(_BM25S_METHODS[str(self.argument)])
-        if self.name == "fts5":
-            return Policy("floor", 1e-6)
-        return Policy(self.name, self.argument)
+        """The plain policy with this one's IDF and TF, on the same fields."""
+        argument = {"fts5": _FTS5_FLOOR, "bm25s": None}.get(self._label, self.argument)
+        name = self._formula_name
+        return Policy(name, argument, mean=self.mean, delta=self.delta, fields=self.fields)
 
-    @property
-    def uses_mean(self) -> bool:
-        return self.formula.name == "epsilon"
+    @cached_property
+    def idf(self) -> Idf:
+        name = self._formula_name
+        if not isinstance(name, str):
+            return idf.Custom(name)
+        return _FORMULAS[name](self.formula)[0] if name in _FORMULAS else idf.Custom(_loaded(name))
+
+    @cached_property
+    def tf(self) -> Tf:
+        name = self._formula_name
+        own = _FORMULAS[str(name)](self.formula)[1] if name in _FORMULAS else tf.bm25
+        return tf.PayingAbsentTerms(own) if self.is_preset and name in _DELTAS else own
 
     @cached_property
     def only_reweights(self) -> bool:
         """Whether each term's score is the engine's times a number that is the same in all hits."""
         kept = (self.k1, self.b, self.lengths, self.counts) == (None, None, "stored", "engine")
-        return kept and self.name != "tfidf"
+        return kept and self.tf == tf.bm25
 
     @cached_property
     def scores_as_engine(self) -> bool:
-        return replace(self, unmatched=False) == LUCENE
+        return replace(self, unmatched=False, fields=()) == LUCENE
 
-    def idf(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        """The IDF of each pair of counts. `mean` is the vocabulary's mean raw IDF."""
-        name, argument = self.formula.name, self.formula.argument
-        if not isinstance(name, str):
-            return idf.custom(name, n, N)
-        if name in _FORMULAS:
-            return _FORMULAS[name](n, N)
-        if isinstance(argument, float):
-            if name == "epsilon":
-                return idf.epsilon(n, N, argument * mean)
-            return idf.floor(n, N, argument)
-        return idf.custom(_loaded(name), n, N)
+    def covers(self, field: str) -> bool:
+        """Whether it rescores the field. A sub-field that the engine makes goes with its parent."""
+        if not self.fields:
+            return True
+        names = {field, _ENGINE_MADE.sub("", field)}
+        names.update(name.partition("^")[0] for name in field.split())  # as combined_fields prints
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.fields)
 
     @property
     def _label(self) -> str:
@@ -169,9 +172,18 @@ class Policy:
         return f"own-{name}" if name in NAMES else name
 
     @property
+    def _preset(self) -> tuple[str, dict[str, Any]] | None:
+        return _PRESETS.get(
+            (self._label, self.argument if isinstance(self.argument, str) else None)
+        )
+
+    @property
+    def _formula_name(self) -> str | IdfFunction:
+        return self._preset[0] if self._preset else self.name
+
+    @property
     def _defaults(self) -> dict[str, Any]:
-        defaults = _PRESETS.get(self._label, _PLAIN)
-        return defaults | {"k1_plus_one": True} if self.argument == "atire" else defaults
+        return _PLAIN | (self._preset[1] if self._preset else {"delta": _DELTAS.get(self._label)})
 
 
 PolicyLike: TypeAlias = Policy | str | IdfFunction
@@ -209,35 +221,44 @@ def _checked_argument(label: str, name: object, argument: Any) -> float | str | 
     if argument is None:
         return _ARGUMENTS.get(label)
     if name == "bm25s":
-        return _choice("bm25s's method", argument, list(_BM25S_METHODS))
+        return _choice("bm25s's method", argument, [method for _, method in _PRESETS if method])
     if name not in _ARGUMENTS:
-        raise InputError(f"The policy {label} takes no argument, but got {argument!r}.")
-    return _number(f"{label}'s argument", argument, most=1e6)
+        hint = f" Write {label}(delta={argument})." if name in _DELTAS else ""
+        raise InputError(f"The policy {label} takes no argument, but got {argument!r}.{hint}")
+    return _number(f"{label}'s argument", argument)
 
 
 def _checked_setting(key: str, value: Any) -> Any:
     match key:
-        case "k1":
-            return _number(key, value, most=1e6)
+        case "k1" | "delta":
+            return _number(key, value)
         case "b":
             return _number(key, value, most=1)
+        case "mean":
+            return _number(key, value, least=-100, most=100)
         case "lengths":
             return _choice(key, value, ["stored", "exact"])
         case "counts":
             return _choice(key, value, ["engine", "live"])
-        case "stop":
-            words = value if isinstance(value, str) else " ".join(value)
-            return tuple(sorted(set(words.split())))
+        case "stop" | "fields":
+            return _words(key, value)
     return _choice(key, str(value).lower(), ["true", "false"]) == "true"
 
 
-def _number(what: str, value: Any, most: float) -> float:
+def _words(what: str, value: Any) -> tuple[str, ...]:
+    try:
+        return tuple(sorted(set((value if isinstance(value, str) else " ".join(value)).split())))
+    except TypeError:
+        raise InputError(f"{what} must be words, not {value!r}.") from None
+
+
+def _number(what: str, value: Any, least: float = 0, most: float = 1e6) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
-    if not 0 <= number <= most:
-        raise InputError(f"{what} must be a number from 0 to {most:,.0f}, not {value!r}.")
+    if not least <= number <= most:
+        raise InputError(f"{what} must be a number from {least} to {most:,.0f}, not {value!r}.")
     return number
 
 
@@ -245,19 +266,6 @@ def _choice(what: str, value: Any, choices: list[str]) -> str:
     if value not in choices:
         raise InputError(f"{what} cannot be {value!r}.{suggestion(str(value), choices)}")
     return str(value)
-
-
-def _unquoted(value: str) -> str:
-    try:
-        return str(json.loads(value)) if value.startswith('"') else value.strip("'")
-    except ValueError as error:
-        raise InputError(f"Cannot read the quoted text {value}: {error}") from error
-
-
-def _written(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(" ".join(value) if isinstance(value, tuple) else value, ensure_ascii=False)
 
 
 LUCENE = Policy("lucene")

@@ -9,7 +9,8 @@ class MeanIdf:
     """The mean raw IDF of a field's whole vocabulary."""
 
     value: float
-    exact: bool  # False: from a seeded sample, or from before the latest writes
+    exact: bool  # False: from a seeded sample, or from a scan that writes outran
+    error: float = 0.0  # the most that the true mean is taken to differ by
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,10 @@ class LiveCounts:
 
 @dataclass
 class PolicyStats:
-    """Each entry is by field."""
+    """Each entry is by field, and is added when a term first needs it."""
 
     means: dict[str, MeanIdf] = field(default_factory=dict)
     live_counts: dict[str, LiveCounts] = field(default_factory=dict)
     has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
     stop_tokens: dict[str, set[str]] = field(default_factory=dict)
     lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
-
-    def copy(self) -> "PolicyStats":
-        """One that can be added to on its own. Lengths belong to hits, so they stay behind."""
-        return PolicyStats(
-            dict(self.means),
-            dict(self.live_counts),
-            dict(self.has_k1_plus_one),
-            dict(self.stop_tokens),
-        )

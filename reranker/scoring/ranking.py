@@ -8,7 +8,7 @@ from reranker.cluster.plan import Json
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import MeanIdf
 
-_STALE = ("_explanation", "_shard", "_node", "sort")
+_STALE = ("_explanation", "_shard", "_node")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +28,9 @@ class Ranking(Sequence[Hit]):
     """Hits under a policy, best first."""
 
     policy: Policy
-    exact: bool  # proved to be the top of the whole index, not of a window
+    exact: bool  # proved to be the top of the whole index, in this order
     mean_idf: Mapping[str, MeanIdf]  # by field, where the policy needed it
-    _reply: Mapping[str, Any]
+    _reply: Mapping[str, Any]  # all but the hits
     _hits: Sequence[Json]
     _scores: Sequence[float]
     _engine_scores: Sequence[float]
@@ -53,18 +53,16 @@ class Ranking(Sequence[Hit]):
 
     def __repr__(self) -> str:
         ids = ", ".join(repr(hit.id) for hit in self[:5]) + ", ..." * (len(self) > 5)
-        return f"<Ranking under {self.policy}, {'exact' if self.exact else 'of a window'}: [{ids}]>"
+        return f"<Ranking under {self.policy}, {'exact' if self.exact else 'not exact'}: [{ids}]>"
 
     def to_response(self) -> Json:
         """The engine's reply shape with our order and scores, less what describes the old ones."""
         hits = [
-            _fresh(hit) | {"_score": s} for hit, s in zip(self._hits, self._scores, strict=True)
+            _fresh(hit) | {"_score": None if hit.get("_score", score) is None else score}
+            for hit, score in zip(self._hits, self._scores, strict=True)
         ]
-        best = max(self._scores, default=None)
-        return {
-            **self._reply,
-            "hits": {**self._reply.get("hits", {}), "max_score": best, "hits": hits},
-        }
+        envelope = {"max_score": max(self._scores, default=None), **self._reply.get("hits", {})}
+        return {**self._reply, "hits": envelope | {"hits": hits}}
 
     def _hit(self, i: int) -> Hit:
         hit = self._hits[i]

@@ -2,13 +2,15 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 from reranker.cluster.plan import Json
 from reranker.cluster.replies import complete
 from reranker.errors import InputError
+from reranker.scoring import sorting
+from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy, PolicyLike, as_policy
 from reranker.scoring.policy_stats import MeanIdf, PolicyStats
 from reranker.scoring.ranking import Ranking
@@ -33,12 +35,14 @@ def rerank(
     reply, hits = opened(response)
     means = {} if mean_idf is None else _checked_means(mean_idf)
     verified = Verified.of(hits, tuple(field for field in means if ":" in field))
-    return ranked(reply, verified, policy, PolicyStats(means))
+    return ranked(reply, verified, verified.scores(policy, PolicyStats(means)), policy, means)
 
 
 def opened(response: Any) -> tuple[Json, list[Json]]:
     """The body and hits of either client's response, or of its JSON."""
     body = getattr(response, "body", response)
+    if hasattr(body, "to_dict"):  # a Response of either client's DSL
+        body = body.to_dict()
     if isinstance(body, str | bytes):
         try:
             body = json.loads(body)
@@ -55,19 +59,36 @@ def opened(response: Any) -> tuple[Json, list[Json]]:
     raise InputError("Expected one search response, with its hits under hits.hits.")
 
 
-def ranked(reply: Json, verified: Verified, policy: Policy, policy_stats: PolicyStats) -> Ranking:
-    scores = verified.scores(policy, policy_stats)
-    order = best_first(scores, verified.engine_scores)
-    hits = verified.hits
+def ranked(
+    reply: Json,
+    verified: Verified,
+    scores: Floats,
+    policy: Policy,
+    means: Mapping[str, MeanIdf],
+    descending: Sequence[bool] = (),
+) -> Ranking:
+    """The reply under new scores. `descending` has the directions of its sort, where known."""
+    hits, new = verified.hits, scores.tolist()
+    envelope = {key: value for key, value in reply.get("hits", {}).items() if key != "max_score"}
+    if not (hits and "sort" in hits[0]):
+        order = best_first(scores, verified.engine_scores).tolist()
+    elif (position := sorting.score_position(hits)) is None:
+        order = list(range(len(hits)))
+    else:
+        order = sorting.sorted_again(hits, new, position, descending)
+        hits = [
+            hit | {"sort": [*hit["sort"][:position], score, *hit["sort"][position + 1 :]]}
+            for hit, score in zip(hits, new, strict=True)
+        ]
     return Ranking(
         policy,
         False,
-        policy_stats.means,
-        reply,
-        [hits[i] for i in order.tolist()],
-        scores[order].tolist(),
+        means,
+        reply | {"hits": envelope},
+        [hits[i] for i in order],
+        [new[i] for i in order],
         verified.engine_scores[order].tolist(),
-        (order + 1).tolist(),
+        [i + 1 for i in order],
     )
 
 

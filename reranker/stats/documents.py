@@ -1,11 +1,15 @@
 """Fetches documents by index and id."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from reranker.cluster.plan import Json, Plan, Several
+from reranker.query.index_wide import NEVER
 from reranker.scoring.rescoring import Key, key_of
-from reranker.stats.snapshot import Snapshot, never
+from reranker.stats.snapshot import Snapshot
+
+TITLES = ("title", "headline", "name", "subject")
 
 
 def fetched(
@@ -18,9 +22,10 @@ def fetched(
 ) -> Plan[dict[Key, Json]]:
     """The hits of those documents that the query matches."""
     hits: dict[Key, Json] = {}
-    for start in range(0, len(keys), snapshot.layout.most_hits):
-        body = among(snapshot, keys[start : start + snapshot.layout.most_hits], query) | options
-        hits |= by_key((yield from snapshot.search(body, index_wide=index_wide))["hits"]["hits"])
+    page = snapshot.layout.most_hits
+    for start in range(0, len(keys), page):
+        body = among(snapshot, keys[start : start + page], query) | options
+        hits |= by_key((yield from snapshot.hits(body, index_wide=index_wide)))
     return hits
 
 
@@ -50,20 +55,42 @@ class SharedExplanations:
 
 def among(snapshot: Snapshot, keys: Collection[Key], query: Json | None = None) -> Json:
     """A search for just these documents, scored by the query if there is one."""
+    only: Json = {"filter": any_of(snapshot, keys)}
+    return {"query": {"bool": only | ({"must": query} if query else {})}, "size": len(keys)}
+
+
+def any_of(snapshot: Snapshot, keys: Iterable[Key]) -> Json:
+    """A filter for the documents, which no shard can rule out before it has counted."""
     ids: dict[str, list[str]] = {}
     for index, id_ in sorted(keys):
         ids.setdefault(index, []).append(id_)
-    choices: list[Json] = [{"ids": {"values": values}} for values in ids.values()]
-    if len(snapshot.layout.indices) > 1:
-        choices = [
-            {"bool": {"filter": [{"term": {"_index": index}}, choice]}}
-            for index, choice in zip(ids, choices, strict=True)
-        ]
-        choices = [{"bool": {"should": [*choices, never()]}}]
-    only: Json = {"filter": choices}
-    scored = {"bool": only | ({"must": query} if query else {})}
-    return {"query": scored, "size": len(keys), "_source": False, "track_total_hits": False}
+    if len(snapshot.layout.indices) == 1 and ids:
+        return {"ids": {"values": next(iter(ids.values()))}}
+    choices = [
+        {"bool": {"filter": [{"term": {"_index": index}}, {"ids": {"values": values}}]}}
+        for index, values in ids.items()
+    ]
+    return {"bool": {"should": [*choices, NEVER.clause]}}
 
 
 def by_key(hits: Iterable[Json]) -> dict[Key, Json]:
     return {key_of(hit): hit for hit in hits}
+
+
+def values_at(source: Any, path: str) -> Iterator[Any]:
+    """The scalars at a dotted path, through lists and through keys that hold dots."""
+    if isinstance(source, list):
+        for item in source:
+            yield from values_at(item, path)
+    elif isinstance(source, dict):
+        for key, value in source.items():
+            if path == key or path.startswith(f"{key}."):
+                yield from values_at(value, path[len(key) + 1 :])
+    elif source is not None and not path:
+        yield source
+
+
+def title_of(source: Json | None, fallbacks: Sequence[str] = ("text",)) -> str:
+    """A line that tells a reader which document this is."""
+    values = (value for path in (*TITLES, *fallbacks) for value in values_at(source, path))
+    return str(next(filter(None, values), ""))[:200]

@@ -1,36 +1,92 @@
-"""What a `Reranker` remembers about its index between calls.
+"""What a `Reranker` remembers about its index, and for how long that may serve as a guess.
 
-Threads share it without locks: each entry is immutable and is stored in one step, so a race
-costs a repeated request at worst.
+Nothing here is trusted for a second. By then the layout and the version have been read again, and
+whatever depended on one that changed is gone. Within that time, each reply checks the guesses.
 """
 
 import secrets
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from reranker.cluster.plan import Alone, Json, Plan, Request, T
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan, Request
+from reranker.stats.cache import Cache
 from reranker.stats.layout import Layout
 
-LAYOUT_SECONDS = 5.0
-MOST_RECENT = 4_000
+if TYPE_CHECKING:
+    from reranker.scoring.policy_stats import LiveCounts
+    from reranker.stats.probes import Similarity
+    from reranker.stats.term_vectors import Shard
+    from reranker.stats.tokens import Text, Tokens
+    from reranker.stats.vocabulary import Vocabulary
+
+LEASE_SECONDS = 0.8
+WORDS, QUERIES, FIELDS = 100_000, 2_000, 1_000  # the most entries of each kind
+
+# Each shard's live documents and newest sequence number. Any write changes one of them.
+Version: TypeAlias = tuple[tuple[int, float | None], ...]
 
 
-@dataclass
-class Knowledge:
-    """A layout, and what was learned while it held."""
+class FieldStats(NamedTuple):
+    documents: int
+    average: float  # length
 
-    reply: Json
+    def agrees(self, other: "FieldStats") -> bool:
+        """An explanation gives the average as a float32."""
+        same_average = abs(self.average - other.average) <= 1.2e-7 * self.average
+        return self.documents == other.documents and same_average
+
+    @property
+    def tokens(self) -> int:
+        return round(self.documents * self.average)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What the analyzers make of text. It holds until one of them changes."""
+
+    tokens: "Cache[Text, Tokens]" = field(default_factory=lambda: Cache(WORDS))
+    spellings: Cache[str, Json] = field(default_factory=lambda: Cache(QUERIES))  # of synonyms
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What holds until the next write. A merge changes it too, so each count has its totals."""
+
+    totals: dict[str, FieldStats] = field(default_factory=dict)  # the latest seen, by field
+    doc_freqs: Cache[tuple[str, str], tuple[int, FieldStats]] = field(
+        default_factory=lambda: Cache(WORDS)
+    )
+    live: "Cache[tuple[str, FieldStats, str | None], LiveCounts]" = field(
+        default_factory=lambda: Cache(FIELDS)
+    )
+    uncounted: Cache[tuple[str, str | None], int] = field(default_factory=lambda: Cache(FIELDS))
+
+
+@dataclass(frozen=True)
+class IndexState:
+    """The index as it was read at one time, and what has been learned of it."""
+
     layout: Layout
+    version: Version
     read_at: float
-    entries: dict[Any, Any] = field(default_factory=dict)
-    recent: dict[Any, Any] = field(default_factory=dict)  # by query: tokens, counts and weights
+    analysis: Analysis = field(default_factory=Analysis)  # of analyzers that cannot be reloaded
+    leased_analysis: Analysis = field(default_factory=Analysis)  # of any other
+    counts: Counts = field(default_factory=Counts)
+    replies: Cache[bytes, Json] = field(default_factory=lambda: Cache(QUERIES))  # to probes
+    similarities: "Cache[str, Similarity]" = field(default_factory=lambda: Cache(FIELDS))
+    shards: "Cache[str, list[Shard]]" = field(default_factory=lambda: Cache(FIELDS))
+    vocabularies: "Cache[tuple[str, int], Vocabulary]" = field(
+        default_factory=lambda: Cache(FIELDS)
+    )
+    written_after: float = -float("inf")  # the latest write that we know of came after this time
 
-    def keep(self, key: Any, value: Any) -> None:
-        if len(self.recent) >= MOST_RECENT:
-            self.recent = {}
-        self.recent[key] = value
+    def renewed(self, version: Version, read_at: float) -> "IndexState":
+        state = replace(self, read_at=read_at, leased_analysis=Analysis(), replies=Cache(QUERIES))
+        if version == self.version:
+            return state
+        return replace(state, version=version, counts=Counts(), written_after=self.read_at)
 
 
 class IndexCache:
@@ -39,56 +95,41 @@ class IndexCache:
         self.exact_tokens = exact_tokens
         # Replicas differ in their deleted documents, so all our requests go to the same copies.
         self.preference = f"reranker-{secrets.token_hex(4)}"
-        self._scans: dict[Hashable, tuple[list[str], Any]] = {}
-        self._knowledge: Knowledge | None = None
+        self.names_scores = self.runs_scripts = True  # until the engine turns out not to
+        self._state: IndexState | None = None
 
-    def knowledge(self, *, fresh: bool = False) -> Plan[Knowledge]:
-        known = self._knowledge
-        if known and not fresh and time.monotonic() - known.read_at < LAYOUT_SECONDS:
-            return known
-        reply = yield Request("GET", "", self.name)
-        for index, body in reply.items():
-            if "number_of_shards" not in (settings := body["settings"]["index"]):  # serverless
-                counted = yield Request("GET", "_count", index)
-                settings["number_of_shards"] = counted["_shards"]["total"]
-        known = self._knowledge
-        if known is None or reply != known.reply:
-            known = self._knowledge = Knowledge(reply, Layout(self.name, reply), 0.0)
-        known.read_at = time.monotonic()
-        return known
-
-    def kept(
-        self,
-        name: Hashable,
-        layout: Layout,
-        usable: Callable[[T], bool],
-        scan: Callable[[], Plan[T]],
-    ) -> Plan[T]:
-        """The result of a costly scan. It outlives a change of mapping, but not of indices."""
-        uuids = [index.uuid for index in layout.indices]
-
-        def current() -> T | None:
-            known, found = self._scans.get(name) or ([], None)
-            return found if found is not None and known == uuids and usable(found) else None
-
-        def renewed() -> Plan[T]:
-            found = current()  # another plan in the batch may have just made it
-            if found is None:
-                found = yield from scan()
-                self._scans[name] = uuids, found
-            return found
-
-        result: T = current() or (yield Alone(renewed()))
-        return result
+    def state(self, *, fresh: bool = False) -> Plan[IndexState]:
+        read_at, state = time.monotonic(), self._state
+        if state and not fresh and read_at - state.read_at < LEASE_SECONDS:
+            return state
+        described = yield from _described(self.name)
+        unchanged = state and state.layout.described == described
+        layout = state.layout if state and unchanged else Layout(self.name, described)
+        version = yield from read_version(layout)
+        state = self._state  # another plan or thread may have got here first
+        if state is None or state.layout.described != described:
+            state = self._state = IndexState(layout, version, read_at)
+        elif state.read_at < read_at or state.version != version:
+            state = self._state = state.renewed(version, read_at)
+        return state
 
 
-def remembered(entries: dict[Any, Any], key: Any, learn: Plan[Any]) -> Plan[Any]:
-    """The entry, learned once even if a whole batch of plans asks at the same moment."""
+def read_version(layout: Layout) -> Plan[Version]:
+    """It costs little: the engine keeps these replies until the next refresh."""
+    shards = [(index.name, shard) for index in layout.indices for shard in range(index.shards)]
+    return tuple((yield from together([_shard_version(*shard) for shard in shards])))
 
-    def once() -> Plan[None]:
-        if key not in entries:
-            entries[key] = yield from learn
 
-    if key not in entries:
-        yield Alone(once())
-    return entries[key]
+def _shard_version(index: str, shard: int) -> Plan[tuple[int, float | None]]:
+    body = {"size": 0, "track_total_hits": True, "aggs": {"newest": {"max": {"field": "_seq_no"}}}}
+    reply = yield Request("POST", "_search", index, body, {"preference": f"_shards:{shard}"})
+    return reply["hits"]["total"]["value"], reply["aggregations"]["newest"]["value"]
+
+
+def _described(name: str) -> Plan[Json]:
+    reply: Json = yield Request("GET", "", name)
+    for index, body in reply.items():
+        if "number_of_shards" not in (settings := body["settings"]["index"]):  # serverless
+            counted = yield Request("GET", "_count", index)
+            settings["number_of_shards"] = counted["_shards"]["total"]
+    return reply

@@ -1,15 +1,20 @@
 """The indices behind a name, and how each of their fields is indexed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import cache
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, suggestion
+from reranker.query.parser import listed
+from reranker.scoring.labels import fields_of
+from reranker.stats import analyzers
 
 DEFAULT_FIELD = "text"
-_POINTS = {"long", "integer", "short", "byte", "double", "float", "date", "ip", "token_count"}
+TEXT_TYPES = ("text", "search_as_you_type")
+_TERM_TYPES = (*TEXT_TYPES, "keyword", "boolean", "match_only_text")
+_NUMBERS = {"long", "integer", "short", "byte", "double", "float", "date", "ip", "token_count"}
 
 
 @dataclass(frozen=True)
@@ -19,63 +24,101 @@ class Field:
     path: str  # where a document holds it: a multi-field's is its parent's
     sources: tuple[str, ...]  # the paths whose values end up in it, copy_to included
     in_source: bool
-    nested: bool
-    analyzers: tuple[str | None, str | None] | None  # for searches and phrases, if not the index's
+    nested: str | None  # the path of the nested documents that hold it
+    analyzer: str  # at index time
+    search_analyzers: tuple[str, str] | None  # for words and for phrases, if we can tell
     measures_length: bool  # its scores depend on how many tokens a document has
     length_field: str | None  # a token_count of it
-    settings: str  # all else that shapes its terms and scores, to compare between indices
+    definition: Json
+    analysis: Json  # the index's settings for it, which must agree between indices too
+    similarity: Json
+    engine_made: bool = False  # such as `._2gram`, which no mapping lists
 
     @property
     def has_terms(self) -> bool:
-        return self.type in ("text", "keyword") and not self.nested
+        return self.type in _TERM_TYPES
 
     @property
-    def constant(self) -> bool:
-        """Whether a match on it is sure to have no IDF."""
-        return self.type in _POINTS
+    def has_term_vectors(self) -> bool:
+        """The engine makes none for the others, so their counts come from searches."""
+        return self.has_terms and self.type != "boolean" and not self.nested
 
 
 @dataclass(frozen=True)
 class Index:
     name: str
-    uuid: str
     shards: int
     most_hits: int  # in one reply
     fields: dict[str, Field]
-    alias: Json  # the filter and routing through which it was reached
+    filters: list[Json]  # of the aliases that lead to it; a document must pass one
+    routed: bool  # an alias searches only some of its shards
 
 
 class Layout:
-    def __init__(self, name: str, reply: Json) -> None:
-        if not reply:
+    def __init__(self, name: str, described: Json) -> None:
+        if not described:
             raise InputError(f"No index matches {name!r}. Check its name.")
-        self.name = name
-        self.indices = [_index(index, body, name) for index, body in sorted(reply.items())]
+        self.name, self.described = name, described
+        self.indices = [_index(index, body, name) for index, body in sorted(described.items())]
         self.shards = sum(index.shards for index in self.indices)
         self.most_hits = min(index.most_hits for index in self.indices)
-        self.fields = {n: f for index in self.indices for n, f in index.fields.items()}
+        self.filtered = any(index.filters for index in self.indices)
+        self.routed = any(index.routed for index in self.indices)
+        every = [field for index in self.indices for field in index.fields.values()]
+        # Where the indices disagree on a field's type, the one with terms is the one that scores.
+        self.fields = {f.name: f for f in sorted(every, key=lambda field: field.has_terms)}
         self.colon_fields = tuple(sorted((f for f in self.fields if ":" in f), key=len)[::-1])
-        self._uneven = {
-            n for index in self.indices for n, f in index.fields.items() if f != self.fields[n]
-        }
+        self._uneven = {field.name for field in every if field != self.fields[field.name]}
+        self.can_be_reloaded = any(
+            analyzers.can_be_reloaded(analyzer, analysis)
+            for body in described.values()
+            for analysis in [body["settings"]["index"].get("analysis", {})]
+            for analyzer in analysis.get("analyzer", {})
+        )
+        self.takes_words_singly = cache(self._takes_words_singly)
+        self.text_field = cache(self._text_field)
 
     def predictable(self, name: str) -> Field | None:
-        """The field, if we can tell from here which terms a query on it will have."""
+        """The field, if the term vectors of a text tell which terms a query for it will have."""
         field = self.fields.get(name)
-        if field and field.has_terms and field.analyzers and name not in self._uneven:
-            return field
-        return None
+        known = field and field.has_term_vectors and field.search_analyzers
+        return field if known and name not in self._uneven else None
+
+    def has_no_idf(self, name: str) -> bool:
+        return (
+            name in self.fields and self.fields[name].type in _NUMBERS and name not in self._uneven
+        )
 
     def may_have(self, name: str) -> bool:
         """Some types, such as flattened, have fields below them that no mapping lists."""
         parents = [name[:at] for at, character in enumerate(name) if character == "."]
-        kinds = [self.fields[parent].type for parent in parents if parent in self.fields]
-        return name in self.fields or any(kind not in ("text", "keyword") for kind in kinds)
+        above = [self.fields[parent] for parent in parents if parent in self.fields]
+        return name in self.fields or not all(field.has_terms for field in above)
+
+    def fields_behind(self, printed: str) -> list[str]:
+        """The fields with terms behind a leaf's field. combined_fields prints a list of them."""
+        names = fields_of(printed, self.fields)
+        return [name for name in names if name in self.fields and self.fields[name].has_terms]
+
+    def term_query(self, name: str, token: str) -> Json:
+        """A query for a term as the index holds it."""
+        field = self.fields[name]
+        query: Json = {"term": {name: token == "T" if field.type == "boolean" else token}}
+        if name not in self._uneven:
+            return query
+        alike = [i.name for i in self.indices if name in i.fields and i.fields[name].has_terms]
+        return {"bool": {"must": query, "filter": {"terms": {"_index": alike}}}}
 
     def text_fields(self) -> list[str]:
-        return [n for n, field in self.fields.items() if field.type == "text" and not field.nested]
+        """Those that a plain `match` can search."""
+        texts = (field for field in self.fields.values() if field.type in TEXT_TYPES)
+        return [field.name for field in texts if not (field.nested or field.engine_made)]
 
-    def text_field(self, name: str | None) -> str:
+    def no_field(self, name: str) -> InputError:
+        advice = suggestion(name, self.text_fields())
+        return InputError(f"The index {self.name!r} has no field {name!r}.{advice}")
+
+    def _text_field(self, name: str | None) -> str:
         """The field for a text query: the named one, `text`, or the only text field."""
         texts = self.text_fields()
         if name is None:
@@ -87,14 +130,14 @@ class Layout:
             raise InputError(f"Name the field to search with --field.{suggestion('', texts)}")
         if name not in self.fields:
             raise self.no_field(name)
-        if name not in texts:
-            kind = "nested" if self.fields[name].nested else self.fields[name].type
+        field = self.fields[name]
+        if field.nested or field.type not in TEXT_TYPES:
+            kind = "nested" if field.nested else field.type
             raise InputError(f"The field {name!r} is {kind}, not text.{suggestion(name, texts)}")
         return name
 
-    def no_field(self, name: str) -> InputError:
-        advice = suggestion(name, self.text_fields())
-        return InputError(f"The index {self.name!r} has no field {name!r}.{advice}")
+    def _takes_words_singly(self, field: str, analyzer: str) -> bool:
+        return analyzers.takes_words_singly(analyzer, self.fields[field].analysis)
 
 
 def _index(name: str, body: Json, reached_as: str) -> Index:
@@ -102,15 +145,19 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
     found = list(_walk(mapping.get("properties", {})))
     copied: dict[str, list[str]] = {}
     for _, path, definition, _ in found:
-        for target in _listed(definition.get("copy_to")):
+        for target in listed(definition.get("copy_to")):
             copied.setdefault(target, []).append(path)
-    found += [(n, n, {"type": "runtime"}, False) for n in mapping.get("runtime", {})]
+    found += [(n, n, {"type": "runtime"}, None) for n in mapping.get("runtime", {})]
     definitions = {field: definition for field, _, definition, _ in found}
+    analysis = settings.get("analysis", {})
+    defined = analysis.get("analyzer", {})
     fields = {}
     for field, path, definition, nested in found:
         sources = (path, *copied.get(path, ()))
         measures = definition.get("norms", True) and definition.get("index_options") != "docs"
         kind = definition.get("type", "object")
+        analyzer = definition.get("analyzer", "default")
+        analyzer = "standard" if analyzer == "default" and analyzer not in defined else analyzer
         fields[field] = Field(
             field,
             kind,
@@ -118,29 +165,43 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
             sources,
             all(_in_source(source, mapping.get("_source", {})) for source in sources),
             nested,
-            _analyzers(definition, settings.get("analysis", {}).get("analyzer", {})),
-            measures_length=kind == "text" and measures,
-            length_field=_length_field(field, definition, definitions),
-            settings=repr((definition, settings.get("analysis"), settings.get("similarity"))),
+            analyzer,
+            _search_analyzers(definition, analyzer, defined),
+            kind in TEXT_TYPES and measures,
+            _length_field(field, definition, definitions),
+            definition,
+            analysis,
+            settings.get("similarity", {}),
         )
+        fields |= {made.name: made for made in _engine_made(fields[field])}
+    aliases = _aliases_to(name, body.get("aliases", {}), reached_as)
     return Index(
         name,
-        settings.get("uuid", ""),
         int(settings["number_of_shards"]),
         int(settings.get("max_result_window", 10_000)),
         fields,
-        next(filter(None, map(body.get("aliases", {}).get, reached_as.split(","))), {}),
+        [alias["filter"] for alias in aliases] if all("filter" in a for a in aliases) else [],
+        any("search_routing" in alias for alias in aliases),
     )
 
 
+def _aliases_to(index: str, aliases: Json, expression: str) -> list[Json]:
+    """The aliases through which an expression reaches an index; none if it names the index."""
+    reached: set[str] = set()
+    for part in expression.split(","):
+        names = {name for name in (index, *aliases) if fnmatchcase(name, part.removeprefix("-"))}
+        reached = reached - names if part.startswith("-") else reached | names
+    return [] if index in reached else [aliases[name] for name in sorted(reached)]
+
+
 def _walk(
-    properties: Json, prefix: str = "", nested: bool = False
-) -> Iterator[tuple[str, str, Json, bool]]:
-    """Each field's name, path and definition, and whether it is nested."""
+    properties: Json, prefix: str = "", nested: str | None = None
+) -> Iterator[tuple[str, str, Json, str | None]]:
+    """Each field's name, path and definition, and the nested path that it is under."""
     for name, definition in properties.items():
         path = prefix + name
         if "properties" in definition:
-            inside = nested or definition.get("type") == "nested"
+            inside = path if definition.get("type") == "nested" else nested
             yield from _walk(definition["properties"], f"{path}.", inside)
             continue
         yield path, path, definition, nested
@@ -148,16 +209,28 @@ def _walk(
             yield f"{path}.{suffix}", path, multi_field, nested
 
 
-def _analyzers(definition: Json, defined: Json) -> tuple[str | None, str | None] | None:
+def _engine_made(field: Field) -> Iterator[Field]:
+    definition, suffixes = field.definition, []
+    if field.type == "search_as_you_type":
+        sizes = range(2, int(definition.get("max_shingle_size", 3)) + 1)
+        suffixes = [*(f"_{size}gram" for size in sizes), "_index_prefix"]
+    suffixes += ["_index_prefix"] * ("index_prefixes" in definition)
+    suffixes += ["_index_phrase"] * bool(definition.get("index_phrases"))
+    for suffix in suffixes:
+        name = f"{field.name}.{suffix}"
+        yield replace(field, name=name, search_analyzers=None, length_field=None, engine_made=True)
+
+
+def _search_analyzers(definition: Json, analyzer: str, defined: Json) -> tuple[str, str] | None:
     """None where the mapping leaves the answer to rules that differ between engines."""
     search = definition.get("search_analyzer")
-    if definition.get("type") == "text" and not search and "default_search" in defined:
+    if definition.get("index") is False or definition.get("split_queries_on_whitespace"):
         return None
-    if definition.get("index") is False or "default_search_quoted" in defined:
+    if definition.get("type") == "keyword":
+        return None if "normalizer" in definition else ("keyword", "keyword")
+    if "default_search_quoted" in defined or ("default_search" in defined and not search):
         return None
-    if definition.get("index_phrases") or definition.get("split_queries_on_whitespace"):
-        return None
-    return search, definition.get("search_quote_analyzer", search)
+    return search or analyzer, definition.get("search_quote_analyzer") or search or analyzer
 
 
 def _length_field(name: str, definition: Json, definitions: Json) -> str | None:
@@ -175,7 +248,3 @@ def _in_source(path: str, source: Json) -> bool:
 
     included = not source.get("includes") or named_in(source["includes"])
     return source.get("enabled", True) and included and not named_in(source.get("excludes", []))
-
-
-def _listed(value: Any) -> list[str]:
-    return [value] if isinstance(value, str) else value or []

@@ -3,55 +3,56 @@
 from collections import Counter
 
 from reranker.cluster.plan import Json, Plan, Request
-from reranker.errors import LimitError
+from reranker.errors import LimitError, UnsupportedError
+from reranker.query.tree import MATCH_ALL
 from reranker.scoring.policy_stats import LiveCounts
 from reranker.stats import scan, term_stats
-from reranker.stats.snapshot import EVERYTHING, IndexChanged, Snapshot
+from reranker.stats.index_cache import FieldStats, read_version
+from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.stats.vocabulary import LIBRARY_MULTIPLE
 
-
-def census(snapshot: Snapshot, field: str) -> Plan[LiveCounts]:
-    known = snapshot.memo.get(("census", field))
-    if not isinstance(known, LiveCounts):
-        known = snapshot.memo["census", field] = yield from _taken(snapshot, field)
-    return known
+_PURPOSE = "its live counts. Add counts=engine to the policy"
 
 
-def _taken(snapshot: Snapshot, field: str) -> Plan[LiveCounts]:
-    stats = yield Request("GET", "_stats/docs", snapshot.index_cache.name)
-    deleted = stats["_all"]["total"].get("docs", {}).get("deleted")
-    live = yield from snapshot.count(EVERYTHING)
+def live_counts(snapshot: Snapshot, field: str) -> Plan[LiveCounts]:
+    mapped = snapshot.layout.fields.get(field)
+    if not (mapped and mapped.has_term_vectors):
+        raise UnsupportedError(
+            f"A library has no field like {field!r}. Add counts=engine to the policy, or leave the "
+            "field out with fields=."
+        )
     if field not in snapshot.totals:
-        yield from term_stats.witness_totals(snapshot, field)
-    documents, average = snapshot.totals[field]
-    tokens = round(documents * average)
-    # Those figures are of the index as it is now, which vouches for no point in time.
-    if snapshot.pit and not deleted:
-        deleted = (yield from term_stats.totals(snapshot, field))[0] < documents
-    if not (deleted or any("filter" in index.alias for index in snapshot.layout.indices)):
-        return LiveCounts(live, tokens / max(live, 1), None)
-    if tokens > snapshot.index_cache.exact_tokens * LIBRARY_MULTIPLE:
+        snapshot.witness(field, (yield from term_stats.totals(snapshot, field)))
+    totals, snapshot.rests_on_version = snapshot.totals[field], True
+    key = field, totals, snapshot.pit or str(snapshot.copies)
+    return (
+        yield from snapshot.state.counts.live.learn(key, lambda: _read(snapshot, field, totals))
+    )
+
+
+def _read(snapshot: Snapshot, field: str, totals: FieldStats) -> Plan[LiveCounts]:
+    stats = yield Request("GET", "_stats/docs", snapshot.name)
+    deleted = stats["_all"]["total"].get("docs", {}).get("deleted")
+    if deleted or snapshot.layout.filtered or not snapshot.version_holds:
+        counts = yield from _recounted(snapshot, field, totals)
+    else:
+        live = yield from snapshot.count(MATCH_ALL, index_wide=False)
+        counts = LiveCounts(live, totals.tokens / max(live, 1), None)
+        # A merge may have just dropped the deleted documents that the totals include.
+        if not (snapshot.partial or totals.agrees((yield from term_stats.totals(snapshot, field)))):
+            raise IndexChanged
+    if not snapshot.pit and (yield from read_version(snapshot.layout)) != snapshot.state.version:
+        raise IndexChanged
+    return counts
+
+
+def _recounted(snapshot: Snapshot, field: str, totals: FieldStats) -> Plan[LiveCounts]:
+    if totals.tokens > snapshot.index_cache.exact_tokens * LIBRARY_MULTIPLE:
         raise LimitError(
             f"The engine's counts for {field!r} include documents that a library would not see, "
             "and it is too large to recount. Add counts=engine to the policy, expunge deleted "
             "documents, or raise exact_tokens."
         )
-    state = live, deleted, documents, tokens, snapshot.routing
-
-    def recount() -> Plan[tuple[object, LiveCounts]]:
-        page = scan.page_size(snapshot, documents, tokens)
-        return state, (yield from _recount(snapshot, field, page))
-
-    kept = snapshot.index_cache.kept(
-        ("census", field), snapshot.layout, lambda old: old[0] == state, recount
-    )
-    found = (yield from kept)[1]
-    if found.documents != live:
-        raise IndexChanged
-    return found
-
-
-def _recount(snapshot: Snapshot, field: str, page: int) -> Plan[LiveCounts]:
     doc_freq: Counter[str] = Counter()
     lengths: list[int] = []
 
@@ -60,10 +61,6 @@ def _recount(snapshot: Snapshot, field: str, page: int) -> Plan[LiveCounts]:
             doc_freq.update(terms.keys())
             lengths.append(sum(term["term_freq"] for term in terms.values()))
 
-    paths = scan.readable(snapshot, field, "its live counts. Add counts=engine to the policy")
-    body = {"query": EVERYTHING, "size": page, "_source": paths}
-    if snapshot.pit:
-        yield from snapshot.each_page(body, count, index_wide=False)
-    else:
-        yield from scan.scroll(snapshot.index_cache.name, body, count, snapshot.copies)
+    paths = scan.readable(snapshot, field, _PURPOSE)
+    yield from scan.scan(snapshot, MATCH_ALL, paths, totals, count)
     return LiveCounts(len(lengths), sum(lengths) / max(len(lengths), 1), doc_freq)

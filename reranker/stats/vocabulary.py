@@ -1,7 +1,8 @@
 """A field's whole vocabulary: scanned when it is small, sampled when it is large."""
 
+import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,154 +12,167 @@ from reranker.scoring import idf
 from reranker.scoring.idf import Floats
 from reranker.scoring.labels import fields_of
 from reranker.scoring.policy_stats import LiveCounts, MeanIdf
-from reranker.stats import scan
-from reranker.stats.snapshot import Snapshot
-from reranker.stats.term_stats import VERBATIM, totals
-from reranker.stats.term_vectors import Ask, Shard, shards_with, term_vectors
+from reranker.stats import scan, term_stats
+from reranker.stats.index_cache import FieldStats, Version, read_version
+from reranker.stats.probes import within
+from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.stats.term_vectors import Shard
 
 EXACT_TOKENS = 3_000_000
 LIBRARY_MULTIPLE = 4  # a preset promises the library's very scores, so it scans more
-ALWAYS_CURRENT_TOKENS = 200_000  # so cheap to scan that any change renews it
-DRIFT = 0.01  # of documents or tokens, which moves the mean by about 0.01
-RENEW_SECONDS = 3_600
+PROBED_TOKENS = 50_000  # at a point in time each term takes a search, so only a small field is read
 SAMPLE_TOKENS, LEAST_SAMPLE = 200_000, 300
 SEED = 25
+STANDARD_ERRORS = 6  # wide, because a document's terms are not drawn independently
+WRITING_SECONDS = 1.0  # an index counts as being written for this long after a write
 _WORDS_PER_REQUEST = 20_000
+_PURPOSE = "its vocabulary. Pin it as in epsilon(mean=10), or leave the field out with fields="
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     doc_freq: Floats  # n of each term found
     share: float  # of the documents that were read
-    documents: int
-    tokens: int
-    read_at: float
+    totals: FieldStats
+    version: Version | None  # None if the index changed while it was read
     common: dict[str, dict[Shard, tuple[int, int]]]  # n and N, if saturated on any shard
     examples: list[str]  # a few of its terms
 
-    _means: dict[int, float] = field(default_factory=dict)
+    _means: dict[int, MeanIdf] = field(default_factory=dict)
 
-    def mean(self, documents: int) -> float:
+    def mean(self, documents: int) -> MeanIdf:
         """The mean raw IDF, with so many documents as N."""
         if documents not in self._means:
-            self._means[documents] = _mean(self.doc_freq, documents, self.share)
+            mean = _mean(self.doc_freq, documents, self.share)
+            if self.version is None:  # the writes may have brought or taken any terms at all
+                mean = MeanIdf(mean.value, False, math.log(2 * documents + 1) + abs(mean.value))
+            self._means[documents] = mean
         return self._means[documents]
 
 
-def mean_idf(snapshot: Snapshot, field: str, census: LiveCounts | None = None) -> Plan[MeanIdf]:
-    if census and census.doc_freq is not None:
-        return MeanIdf(_mean(np.fromiter(census.doc_freq.values(), float), census.documents), True)
-    limit = snapshot.index_cache.exact_tokens * (LIBRARY_MULTIPLE if census else 1)
-    found, current = yield from vocabulary(snapshot, field, limit)
-    mean = found.mean(census.documents if census else found.documents)
-    return MeanIdf(mean, exact=current and found.share == 1)
+def mean_idf(snapshot: Snapshot, field: str, live: LiveCounts | None = None) -> Plan[MeanIdf]:
+    if live and live.doc_freq is not None:
+        return _mean(np.fromiter(live.doc_freq.values(), float), live.documents, 1.0)
+    limit = snapshot.index_cache.exact_tokens * (LIBRARY_MULTIPLE if live else 1)
+    found = yield from vocabulary(snapshot, field, limit)
+    return found.mean(live.documents if live else found.totals.documents)
 
 
-def vocabulary(snapshot: Snapshot, field: str, limit: int) -> Plan[tuple[Vocabulary, bool]]:
-    """The vocabulary, and whether the field is still just as it was then."""
-    names = fields_of(field, snapshot.layout.fields)
+def vocabulary(snapshot: Snapshot, field: str, limit: int) -> Plan[Vocabulary]:
+    """It is read again after any write, unless writes outran the last scan and still go on."""
+    state, names = snapshot.state, fields_of(field, snapshot.layout.fields)
     for name in names:
-        scan.readable(snapshot, name, "its vocabulary. Pass mean_idf= to rerank, or use floor")
-    documents, tokens = yield from _size(snapshot, field, names)
-    key = "vocabulary", tuple(names), tokens <= limit
+        if name not in state.layout.fields or state.layout.fields[name].type != "boolean":
+            scan.readable(snapshot, name, _PURPOSE)
+    some_shards = snapshot.routing or state.layout.routed or snapshot.preference.startswith("_")
+    seen = None if some_shards or names != [field] else snapshot.totals.get(field)
+    small = seen and seen.tokens <= min(limit, PROBED_TOKENS) and not state.layout.filtered
+    if snapshot.pit and seen and small:
+        return (yield from _survey(snapshot, names, seen, limit))
+    whole = _whole_index(snapshot)
+    totals = seen or (yield from _totals(whole, names))
 
-    def drift(old: Vocabulary) -> float:
-        pairs = (old.documents, documents), (old.tokens, tokens)
-        return max(abs(now - then) / max(then, 1) for then, now in pairs)
+    def is_current(known: Vocabulary) -> bool:
+        unchanged = known.version == state.version and known.totals.agrees(totals)
+        return unchanged and snapshot.version_holds
 
-    def usable(old: Vocabulary) -> bool:
-        allowed = DRIFT if tokens > ALWAYS_CURRENT_TOKENS else 0
-        return drift(old) <= allowed + 2e-7 and time.monotonic() - old.read_at < RENEW_SECONDS
+    def usable(known: Vocabulary) -> bool:
+        writing = time.monotonic() - state.written_after < WRITING_SECONDS
+        outrun = known.version is None and writing and not small
+        return is_current(known) or outrun
 
-    found = yield from snapshot.index_cache.kept(
-        key, snapshot.layout, usable, lambda: _survey(snapshot, names, limit)
-    )
-    return found, drift(found) <= 2e-7  # an explanation's mean length is a float32
+    def read() -> Plan[Vocabulary]:
+        if not snapshot.fresh and (yield from read_version(state.layout)) != state.version:
+            raise IndexChanged  # or the scan would seem to have been outrun
+        found = yield from _survey(whole, names, totals, limit)
+        still = found.totals.agrees((yield from _totals(whole, names, found.totals)))
+        if still and (yield from read_version(state.layout)) == state.version:
+            return found
+        return replace(found, version=None, _means={})
+
+    key = field, limit if totals.tokens > limit else 0
+    found = yield from state.vocabularies.learn(key, read, usable)
+    if is_current(found):
+        snapshot.rests_on_version |= found.share == 1
+        return found
+    if small:
+        raise IndexChanged  # a point in time will settle it
+    return found if found.version is None else replace(found, version=None, _means={})
 
 
-def _size(snapshot: Snapshot, field: str, names: list[str]) -> Plan[tuple[int, int]]:
-    if [field] == names and field in snapshot.totals and not snapshot.partial:
-        documents, average = snapshot.totals[field]
-        return documents, round(documents * average)
-    sizes = yield from together([totals(snapshot, name) for name in names])
-    return max(documents for documents, _ in sizes), sum(tokens for _, tokens in sizes)
+def _whole_index(snapshot: Snapshot) -> Snapshot:
+    """Not through an alias, whose filter would hide documents that the engine's counts include."""
+    layout, cache = snapshot.layout, snapshot.index_cache
+    name = ",".join(layout.described) if layout.filtered or layout.routed else snapshot.name
+    return Snapshot(cache, snapshot.state, name, cache.preference, fresh=True)
 
 
-def _survey(snapshot: Snapshot, names: list[str], limit: int) -> Plan[Vocabulary]:
-    read_at = time.monotonic()
-    documents, tokens = yield from _size(snapshot, "", names)
-    words, share = yield from _words(snapshot, names, documents, tokens, whole=tokens <= limit)
+def _totals(
+    snapshot: Snapshot, names: list[str], known: FieldStats | None = None
+) -> Plan[FieldStats]:
+    """Several fields count as combined_fields counts them."""
+    if not snapshot.layout.fields[names[0]].has_term_vectors:
+        return known or snapshot.totals.get(names[0]) or FieldStats(0, 0.0)
+    each = yield from together([term_stats.totals(snapshot, name) for name in names])
+    documents = max(stats.documents for stats in each)
+    return FieldStats(documents, sum(stats.tokens for stats in each) / max(documents, 1))
+
+
+def _survey(
+    snapshot: Snapshot, names: list[str], totals: FieldStats, limit: int
+) -> Plan[Vocabulary]:
+    words, share = yield from _words(snapshot, names, totals, whole=totals.tokens <= limit)
     doc_freq = np.zeros(len(words))
     common: dict[str, dict[Shard, tuple[int, int]]] = {}
+    step = max(_WORDS_PER_REQUEST // snapshot.layout.shards, 100)
     for name in names:
-        shards = yield from shards_with(snapshot, name)
-        step = max(_WORDS_PER_REQUEST // len(shards), 100)
         for start in range(0, len(words), step):
             some = words[start : start + step]
-            n, N = yield from _counts(snapshot, name, shards, some)
-            # Terms of several fields count as combined_fields counts them.
-            doc_freq[start : start + step] = np.maximum(
-                doc_freq[start : start + step], n.sum(axis=0)
-            )
+            shards, n, N, _ = yield from term_stats.read(snapshot, name, some)
+            doc_freq[start : start + step] = np.maximum(doc_freq[start : start + step], n.sum(0))
             for at in np.flatnonzero(((2 * n >= N[:, None]) & (n > 0)).any(axis=0)):
                 pairs = zip(n[:, at].astype(int).tolist(), N.astype(int).tolist(), strict=True)
                 common[some[at]] = dict(zip(shards, pairs, strict=True))
-    return Vocabulary(
-        doc_freq[doc_freq > 0],
-        share,
-        documents,
-        tokens,
-        read_at,
-        common,
-        words[:: len(words) // 20 + 1],
-    )
+    totals = totals if totals.documents else snapshot.totals.get(names[0], totals)
+    examples = words[:: len(words) // 20 + 1]
+    version = snapshot.state.version
+    return Vocabulary(doc_freq[doc_freq > 0], share, totals, version, common, examples)
 
 
 def _words(
-    snapshot: Snapshot, names: list[str], documents: int, tokens: int, *, whole: bool
+    snapshot: Snapshot, names: list[str], totals: FieldStats, *, whole: bool
 ) -> Plan[tuple[list[str], float]]:
     """The terms of all documents or of a seeded sample, and the share of documents read."""
+    if snapshot.layout.fields[names[0]].type == "boolean":
+        return ["F", "T"], 1.0
+    paths = [path for name in names for path in scan.readable(snapshot, name, _PURPOSE)]
     words: set[str] = set()
-    page = scan.page_size(snapshot, documents, tokens)
 
     def collect(hits: list[Json]) -> Plan[None]:
         for name in names:
             words.update((yield from scan.distinct_tokens(snapshot, hits, name)))
 
-    # Not through an alias, whose filter would hide documents that the engine's counts include.
-    indices = ",".join(index.name for index in snapshot.layout.indices)
-    query: Json = {"bool": {"should": [{"exists": {"field": name}} for name in names]}}
-    paths = [path for name in names for path in scan.readable(snapshot, name, "its vocabulary")]
+    query: Json = {"bool": {"should": [_having(snapshot, name) for name in names]}}
     share = 1.0
-    if not whole and documents:
-        share = min(max(SAMPLE_TOKENS / tokens, LEAST_SAMPLE / documents), 1.0)
+    if not whole:
+        share = min(max(SAMPLE_TOKENS / totals.tokens, LEAST_SAMPLE / totals.documents), 1.0)
         draw = {"random_score": {"seed": SEED, "field": "_seq_no"}, "boost_mode": "replace"}
         query = {"function_score": {"query": query, "min_score": 1 - share} | draw}
-    yield from scan.scroll(indices, {"query": query, "size": page, "_source": paths}, collect)
+    yield from scan.scan(snapshot, query, paths, totals, collect)
     return sorted(words), share
 
 
-def _counts(
-    snapshot: Snapshot, name: str, shards: list[Shard], words: list[str]
-) -> Plan[tuple[Floats, Floats]]:
-    """n by shard and word, and N by shard."""
-    asks = [
-        Ask(
-            s,
-            scan.field_of(snapshot, s.index, name) or snapshot.layout.fields[name],
-            words,
-            VERBATIM,
-        )
-        for s in shards
-    ]
-    vectors = yield from term_vectors(snapshot, asks, counts=True)
-    n = [[v["terms"].get(word, {}).get("doc_freq", 0) for word in words] for v in vectors]
-    N = [v.get("field_statistics", {}).get("doc_count", 0) for v in vectors]
-    return np.array(n, dtype=float), np.array(N, dtype=float)
+def _having(snapshot: Snapshot, name: str) -> Json:
+    made = snapshot.layout.fields[name].engine_made
+    return within(snapshot, name, {"exists": {"field": name.rpartition(".")[0] if made else name}})
 
 
-def _mean(doc_freq: Floats, documents: int, share: float = 1.0) -> float:
-    # A term with n documents is in the sample with this chance, and stands for 1 / chance.
+def _mean(doc_freq: Floats, documents: int, share: float) -> MeanIdf:
+    """Horvitz and Thompson's estimate: a term stands for one over its chance of being drawn."""
+    if not len(doc_freq):
+        return MeanIdf(0.0, exact=share == 1)
     chance = 1 - (1 - share) ** doc_freq
     values = idf.raw(np.minimum(doc_freq, documents), np.asarray(documents, dtype=float))
-    return float(np.average(values, weights=1 / chance)) if len(values) else 0.0
+    mean = float(np.average(values, weights=1 / chance))
+    spread = math.sqrt(((1 - chance) * ((values - mean) / chance) ** 2).sum()) / (1 / chance).sum()
+    return MeanIdf(mean, share == 1, STANDARD_ERRORS * float(spread))

@@ -8,15 +8,16 @@ import numpy as np
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan, Request
+from reranker.query.tree import MATCH_ALL
 from reranker.scoring import idf
 from reranker.scoring.bm25 import stored_length
 from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
 from reranker.stats import scan
-from reranker.stats.snapshot import EVERYTHING, IndexChanged, Snapshot
-from reranker.stats.term_stats import VERBATIM, Similarity
-from reranker.stats.term_vectors import Ask, Shard, shards_with, term_vectors
-from reranker.topk.weights import Norm
+from reranker.stats.probes import Similarity
+from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.stats.term_vectors import VERBATIM, Ask, Shard, shards_with, term_vectors
+from reranker.topk.weights import LengthNorm
 
 _POSTINGS_PER_TRIP = 500_000
 _IDS_PER_TRIP = 5_000
@@ -59,12 +60,11 @@ class Reader:
                 lengths.append(sum([term["term_freq"] for term in terms.values()]))
             self.progress(len(lengths))
 
-        documents, average = snapshot.totals[self.field]
         # Per-document term vectors are several times larger than the text.
-        page = max(scan.page_size(snapshot, documents, int(documents * average)) // 2, 1)
-        body = {"size": page, "_source": scan.readable(snapshot, self.field, "its frequencies")}
+        totals, page = snapshot.totals[self.field], scan.TOKENS_PER_PAGE // 2
+        paths = scan.readable(snapshot, self.field, "its frequencies")
         for query in queries:
-            yield from scan.scroll(snapshot.index_cache.name, body | {"query": query}, read)
+            yield from scan.scan(snapshot, query, paths, totals, read, page)
         pairs = [np.array(row, dtype=np.intp).reshape(-1, 2).T for row in rows.values()]
         freq = [pair[1].astype(float) for pair in pairs]
         return Postings([pair[0] for pair in pairs], freq, np.array(lengths, float), numbers)
@@ -75,7 +75,7 @@ class Reader:
         It reads the terms' postings and no text, which is 5 to 30 times faster.
         """
         parts: list[Postings] = []
-        for shard in (yield from shards_with(self.snapshot, self.field)):
+        for shard, _ in (yield from shards_with(self.snapshot, self.field)):
             parts.append((yield from self._shard(shard, counter, similarity)))
             self.progress(sum(len(part.lengths) for part in parts))
         starts = np.cumsum([0, *(len(part.lengths) for part in parts)]).tolist()
@@ -94,7 +94,7 @@ class Reader:
         n = np.array([vector["terms"].get(t, {}).get("doc_freq", 0) for t in self.tokens], float)
         totals = vector.get("field_statistics", {})
         N = max(totals.get("doc_count", 0), 1)
-        sequence, counts = yield from self._pairs(shard, EVERYTHING, _LENGTH, counter)
+        sequence, counts = yield from self._pairs(shard, MATCH_ALL, _LENGTH, counter)
         order = np.argsort(sequence)
         sequence, lengths = sequence[order], counts[order].astype(float)
 
@@ -104,8 +104,8 @@ class Reader:
                 raise IndexChanged
             return places
 
-        norm = Norm.of(similarity.k1, similarity.b, max(totals.get("sum_ttf", 0), 1) / N)
-        norms = norm.base + norm.slope * _stored(lengths)
+        norm = LengthNorm.of(similarity.b, max(totals.get("sum_ttf", 0), 1) / N)
+        norms = similarity.k1 * (norm.base + norm.slope * _stored(lengths))
         tops = similarity.factor * idf.lucene(n, np.asarray(N, dtype=float))
         documents, freq = [], []
         trips = np.flatnonzero(np.diff(np.cumsum(n) // _POSTINGS_PER_TRIP)) + 1

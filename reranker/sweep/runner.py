@@ -9,14 +9,17 @@ import numpy as np
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import EngineError, InputError, LimitError, ParityError, UnsupportedError
+from reranker.query.tree import MATCH_ALL
+from reranker.scoring import tf
 from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
 from reranker.scoring.labels import Label
 from reranker.scoring.policy import LUCENE, Policy
 from reranker.scoring.policy_stats import PolicyStats
-from reranker.stats import term_stats
-from reranker.stats.snapshot import EVERYTHING, Snapshot
-from reranker.stats.term_stats import Similarity, Text
+from reranker.stats import fetch_policy_stats, probes, term_stats
+from reranker.stats.probes import Similarity
+from reranker.stats.snapshot import Snapshot
+from reranker.stats.tokens import Text, analyze
 from reranker.stats.vocabulary import LIBRARY_MULTIPLE
 from reranker.sweep.grid_scores import Curves, Scorer, Weighted
 from reranker.sweep.postings import Postings, Reader
@@ -43,7 +46,7 @@ class Runner:
         """Reads the statistics, and gives the engine's own tops once they have passed parity."""
         snapshot, field = self.snapshot, self.field
         yield from self._analyse(queries)
-        similarity = yield from term_stats.similarity(snapshot, field, list(self.doc_freq))
+        similarity = yield from probes.similarity(snapshot, field, list(self.doc_freq))
         if similarity is None:
             raise InputError(f"No query matches a document in the field {field!r}.")
         self.similarity = similarity
@@ -57,7 +60,7 @@ class Runner:
         for (_, scores), hits in zip(tops, engine_hits, strict=True):
             theirs = [hit["_score"] * (similarity.k1 + 1) for hit in hits[: self.size]]
             if len(theirs) != scores.size or not np.allclose(scores[0], theirs, rtol=1e-5, atol=0):
-                yield from term_stats.witness_totals(snapshot, field)
+                snapshot.witness(field, (yield from term_stats.totals(snapshot, field)))
                 raise ParityError(
                     f"The frequencies in {field!r} do not reproduce the engine's scores. "
                     "Its analyzer may stack tokens, or the index is changing. Use compare."
@@ -67,16 +70,18 @@ class Runner:
     def tops(self, policy: Policy, settings: list[Policy]) -> Plan[Tops]:
         field, policy_stats, (k1, b, _) = self.field, PolicyStats(), self.similarity
         labels, n = [Label(field, token) for token in self.doc_freq], list(self.doc_freq.values())
-        theirs, ours = yield from weights.term_weights(
-            self.snapshot, policy, labels, n, {field: self.similarity}, policy_stats
-        )
+        terms = weights.terms_for(self.snapshot, labels, n, [self.similarity] * len(n))
+        yield from fetch_policy_stats.for_terms(self.snapshot, policy, terms, policy_stats)
+        theirs, ours = weights.term_weights(terms, policy, policy_stats)
+        if policy.tf not in (tf.bm25, tf.Linear()) or policy.fields:
+            raise UnsupportedError(f"A sweep cannot score {policy}. Use compare.")
         stop = policy_stats.stop_tokens.get(field, set())
         numbers = {token: number for number, token in enumerate(self.doc_freq)}
         queries = []
         for query in self.queries:
             kept = {numbers[token]: times for token, times in query.items() if token not in stop}
-            terms, times = list(kept), list(kept.values())
-            queries.append(Weighted(terms, ours[terms] * times, theirs[terms] * times))
+            own, times = list(kept), list(kept.values())
+            queries.append(Weighted(own, ours[own] * times, theirs[own] * times))
         census = policy_stats.live_counts.get(field)
         curves = Curves(
             tuple((k1 if s.k1 is None else s.k1, b if s.b is None else s.b) for s in settings),
@@ -95,7 +100,8 @@ class Runner:
             return (yield from reader.from_text(parts))
         counter = yield from term_stats.length_field(snapshot, field)
         whole = not any(
-            index.alias or field not in index.fields for index in snapshot.layout.indices
+            index.filters or index.routed or field not in index.fields
+            for index in snapshot.layout.indices
         )
         most = snapshot.index_cache.exact_tokens * LIBRARY_MULTIPLE
         if counter and whole and self.similarity.k1 and sum(self.doc_freq.values()) <= most:
@@ -110,21 +116,22 @@ class Runner:
                 f"A sweep would read all {documents * average:,.0f} tokens of {field!r}. "
                 "Raise exact_tokens, or ask for an approximate answer with window= (--window)."
             )
-        return (yield from reader.from_text([EVERYTHING]))
+        return (yield from reader.from_text([MATCH_ALL]))
 
     def _analyse(self, queries: list[str]) -> Plan[None]:
         mapped = self.snapshot.layout.predictable(self.field)
-        if not (mapped and mapped.analyzers and mapped.measures_length):
+        if not (mapped and mapped.search_analyzers and mapped.measures_length):
             raise UnsupportedError(
                 f"A sweep needs a field with lengths and one known analyzer, unlike {self.field!r}."
             )
         for start in range(0, len(queries), _QUERIES_PER_TRIP):
             some = queries[start : start + _QUERIES_PER_TRIP]
-            asked = [Text(self.field, text, mapped.analyzers[0]) for text in some]
-            analysed = yield from term_stats.analyses(self.snapshot, asked)
-            for text in asked:
-                tokens, doc_freq = analysed[text].tokens, analysed[text].doc_freq
-                if tokens is None:
+            asked = [Text(self.field, text, mapped.search_analyzers[0]) for text in some]
+            analysed = yield from together([analyze(self.snapshot, text) for text in asked])
+            for text, (tokens, plain) in zip(asked, analysed, strict=True):
+                yield from term_stats.doc_freqs(self.snapshot, self.field, tokens)
+                doc_freq = {token: self.snapshot.doc_freqs[self.field, token] for token in tokens}
+                if not plain:
                     raise UnsupportedError(
                         f"A sweep cannot score the synonyms in {text.text!r:.80}. Use compare."
                     )

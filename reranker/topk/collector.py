@@ -1,192 +1,233 @@
-"""The true top k under a policy: fetch candidates until a bound proves that none is missing."""
+"""The true top k under a policy: take candidates until a bound proves that none is missing."""
 
 import math
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from reranker.cluster.plan import Json, Plan
-from reranker.query import dsl
-from reranker.scoring.rescoring import Key, Verified, key_of
+from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
-from reranker.topk.bounding_query import MARGIN, ZERO
-from reranker.topk.fetcher import Candidate, Fetcher, Pick
+from reranker.topk import ties
+from reranker.topk.bounding_query import MARGIN, BoundingQuery
+from reranker.topk.one_trip import OneTrip
+from reranker.topk.scorer import Candidate, Pick, Scorer, ordered
+from reranker.topk.weighted_query import ZERO, Shortlist
 
-SPARES = (2, 15)  # hits explained beyond k, in a first and a second try, to see past a tie
+SPARES = (2, 30)  # hits scored beyond k, in a first and a second try, to see past a tie
 SPARE_IDS = 40  # ids cost a tenth of what explanations do
-_FEW_IDS = 5  # enough where the picker's scores are the policy's
+_FEW_IDS = 5  # enough where the bounding query's scores are the policy's
 MOST_IN_ONE_TRIP = 200
 
 
-def ordered(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
+@dataclass
+class Top:
+    """The best documents, and what their proof has shown of the others."""
+
+    best: list[Candidate] = field(default_factory=list)
+    seen: dict[Key, Candidate] = field(default_factory=dict)  # every match that was scored
+    unseen: float = math.inf  # the most that any other match can score
+    reply: Json | None = None  # of a search that counted the matches
 
 
-def top(fetcher: Fetcher, wanted: int) -> Plan[list[Candidate]]:
-    bounding_query, shortlist = fetcher.bounding_query, fetcher.bounding_query.shortlist
-    if bounding_query.scripted and shortlist and shortlist.most >= wanted:
-        # A script scores every match, so first try the few with a rare term.
-        pool = yield from _best_of(fetcher, wanted, bounding_query.shortlisted, shortlist.ceiling)
-        if pool.cut > shortlist.ceiling:
-            fetcher.unseen = max(fetcher.unseen, shortlist.ceiling)
-            return pool.best
-    return (yield from _best_of(fetcher, wanted, bounding_query.query, None)).best
+def top(
+    scorer: Scorer, wanted: int, extras: Json | None = None, *, batched: bool = False
+) -> Plan[Top]:
+    """`extras` go into the first search's body, to have it count the matches, say."""
+    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer, batched))
+    shortlist = scorer.query.shortlist
+    if shortlist and shortlist.most >= wanted:
+        yield from collector.collect(shortlist)
+        if collector.cut > shortlist.ceiling:
+            collector.top.unseen = max(collector.top.unseen, shortlist.ceiling)
+            return collector.top
+    yield from collector.collect(None)
+    # With no hit to check the cached tokens, the engine must agree that there is none.
+    checked = collector.top.seen or scorer.snapshot.fresh or scorer.policy.scores_as_engine
+    if not checked and (
+        yield from scorer.hits({"query": scorer.query.expansion.original, "size": 1})
+    ):
+        raise IndexChanged
+    return collector.top
 
 
-def _best_of(fetcher: Fetcher, wanted: int, query: Json, floor: float | None) -> Plan["_Pool"]:
-    """The query's best hits, unless it becomes clear that the cut will not pass `floor`."""
-    bounding_query, most = (
-        fetcher.bounding_query,
-        min(MOST_IN_ONE_TRIP, fetcher.snapshot.layout.most_hits - SPARES[1]),
-    )
-    if bounding_query.scales is not None and wanted <= most and not fetcher.shared:
-        first = bounding_query.spares.get(wanted, 0 if bounding_query.same_order else SPARES[0])
-        for spare in [first, SPARES[1]] if bounding_query.tight and first < SPARES[1] else [first]:
-            pool = _Pool(fetcher, wanted)
-            proved = yield from pool.in_one_trip(query, wanted + spare, whole=floor is None)
-            if proved or (floor is not None and pool.cut <= floor):
-                return pool
-    pool = _Pool(fetcher, wanted)
-    yield from pool.drain(query, floor)
-    return pool
-
-
-class _Pool:
-    """The best candidates so far."""
-
-    def __init__(self, fetcher: Fetcher, wanted: int) -> None:
-        self.fetcher, self.bounding_query, self.wanted = fetcher, fetcher.bounding_query, wanted
-        self.best: list[Candidate] = []
-        self.scores: dict[Key, float] = {}  # of all that were explained
-        fetcher.scores, fetcher.unseen = self.scores, math.inf
-        self.lacks_unmatched = bool(fetcher.policy.unmatched)
+class _Collector:
+    def __init__(self, scorer: Scorer, wanted: int, extras: Json, one_trip: OneTrip) -> None:
+        self.scorer, self.query, self.wanted = scorer, scorer.query, wanted
+        self.extras, self.one_trip = extras, one_trip
+        self.top = Top()
+        self.lacks_unmatched = bool(scorer.policy.unmatched)
 
     @property
     def cut(self) -> float:
-        return self.best[-1].score if len(self.best) == self.wanted else -math.inf
+        best = self.top.best
+        return best[-1].score if len(best) == self.wanted else -math.inf
 
-    def in_one_trip(self, query: Json, size: int, *, whole: bool) -> Plan[bool]:
-        """Explains the picker's query itself. True if that proves the result."""
-        fetcher = self.fetcher
-        hits = yield from fetcher.search(
-            {"query": query, "size": size, "explain": True} | fetcher.details
-        )
-        self._add((yield from fetcher.undone(hits)))
-        yield from self._add_unmatched(exhausted=whole and len(hits) < size)
-        for needed, hit in enumerate(hits[self.wanted - 1 :]):
-            if self._beats(hit["_score"]):
-                self.bounding_query.spares[self.wanted] = needed
-                return True
-        return len(hits) < size
+    def collect(self, shortlist: Shortlist | None) -> Plan[None]:
+        """Finds the best matches, unless it becomes clear that they are not on the shortlist."""
+        scorer = self.scorer
+        most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - SPARES[-1])
+        if self.wanted <= most and not scorer.shared and self.one_trip.possible:
+            for spare in (0,) if self.query.keeps_order else SPARES:
+                if (yield from self._in_one_trip(self.wanted + spare, shortlist)):
+                    return
+        yield from self._drain(shortlist)
 
-    def drain(self, query: Json, floor: float | None) -> Plan[None]:
-        """Takes the query's hits, best first, until none that is left can enter."""
-        fetcher, bounding_query, usual = self.fetcher, self.bounding_query, self.wanted + SPARE_IDS
-        first_try = bounding_query.tight and (bounding_query.scripted or fetcher.shared)
-        size = self.wanted + _FEW_IDS if first_try else usual
+    def _in_one_trip(self, size: int, shortlist: Shortlist | None) -> Plan[bool]:
+        """True if that settles it."""
+        body = {"size": size, "_source": False, "track_total_hits": False} | self.scorer.details
+        body |= {} if self.top.reply else self.extras
+        found = yield from self.one_trip.search(body, shortlist.filter if shortlist else None)
+        if found is None:
+            return False
+        reply, candidates = found
+        self._restart(reply)
+        self._add(candidates)
+        exhausted, bound = len(candidates) < size, self.one_trip.bound
+        yield from self._add_unmatched(exhausted=exhausted and not shortlist)
+        self.top.unseen = -math.inf if exhausted else bound.ceiling(candidates[-1].hit["_score"])
+        if exhausted or (shortlist and self.cut <= shortlist.ceiling >= self.top.unseen):
+            return True
+        return self._beats(bound, candidates[-1].hit["_score"])
+
+    def _drain(self, shortlist: Shortlist | None) -> Plan[None]:
+        """Takes the bounding query's hits, best first, until none that is left can enter."""
+        scorer, bound, usual = self.scorer, self.query.picking, self.wanted + SPARE_IDS
+        floor = shortlist.ceiling if shortlist else None
+        size = self.wanted + _FEW_IDS if bound.tight and not self.top.seen else usual
+        self._restart(None)
+        tried = None
         while True:
-            picks = yield from fetcher.picks(query, size)
+            picks = yield from self._picks(bound, shortlist, size)
             exhausted, earlier_cut = len(picks) < size, self.cut
-            if floor is not None and self._most_for_cut(picks) <= floor:
+            if floor is not None and (
+                len(picks) < self.wanted or bound.ceiling(picks[self.wanted - 1].score) <= floor
+            ):
                 return
-            if not picks:
-                yield from bounding_query.confirm(fetcher.snapshot, Verified.of([]))
-            proved = yield from self._explain(picks, self._beats, check_bound=True)
+            proved = yield from self._explain(bound, picks)
             yield from self._add_unmatched(exhausted=exhausted and floor is None)
-            if proved or exhausted or self._beats(picks[-1].score):
-                left = [pick for pick in picks if pick.key not in self.scores]
+            if proved or exhausted or self._beats(bound, picks[-1].score):
+                left = [pick for pick in picks if pick.key not in self.top.seen]
                 left += [] if exhausted else picks[-1:]
-                fetcher.unseen = bounding_query.ceiling(left[0].score) if left else -math.inf
+                self.top.unseen = bound.ceiling(left[0].score) if left else -math.inf
+                return (yield from scorer.confirm() if picks else ())
+            if floor is not None and bound.ceiling(picks[-1].score) <= floor:
                 return
-            if floor is not None and bounding_query.ceiling(picks[-1].score) <= floor:
-                return
-            if size >= usual and self._tied_with(picks[-1]):
-                return (yield from self._break_tie())
-            stalled = self.cut == earlier_cut
-            size = usual if size < usual else (yield from self._wider(size, stalled=stalled))
+            if size < usual:
+                size = usual
+                continue
+            needed = yield from scorer.count(self._reaching_cut(shortlist))
+            in_band = picks[-1].score < bound.most_for(self.cut)
+            if (
+                in_band
+                and needed > min(size + ties.SMALL_BAND, scorer.budget)
+                and tried != self.cut
+            ):
+                tried = self.cut
+                if (yield from self._break_tie()):
+                    return (yield from scorer.confirm())
+            size = self._wider(size, needed, stalled=self.cut == earlier_cut)
 
-    def _most_for_cut(self, picks: list[Pick]) -> float:
-        enough = len(picks) >= self.wanted
-        return self.bounding_query.ceiling(picks[self.wanted - 1].score) if enough else -math.inf
+    def _picks(
+        self, bound: BoundingQuery, shortlist: Shortlist | None, size: int
+    ) -> Plan[list[Pick]]:
+        scorer = self.scorer
+        if shortlist:
+            narrowed = {"bool": {"must": bound.query, "filter": shortlist.filter}}
+            return (yield from scorer.picks(narrowed, size))
+        if self.top.reply or not self.extras or size > scorer.snapshot.layout.most_hits:
+            return (yield from scorer.picks(bound.query, size))
+        body = {"query": bound.query, "size": size, "_source": False} | self.extras
+        self.top.reply = reply = yield from scorer.snapshot.search(
+            body, index_wide=scorer.index_wide
+        )
+        return [Pick(key_of(hit), hit["_score"]) for hit in reply["hits"]["hits"]]
 
-    def _explain(
-        self, picks: list[Pick], beats: Callable[[float], bool], *, check_bound: bool = False
-    ) -> Plan[bool]:
-        """Explains picks in growing batches. True once the pool beats one, and so the rest."""
-        fresh = [pick for pick in picks if pick.key not in self.scores]
+    def _explain(self, bound: BoundingQuery, picks: list[Pick]) -> Plan[bool]:
+        """Explains picks in growing batches. True once the best beat one, and so the rest."""
+        seen = self.top.seen
+        fresh = [pick for pick in picks if pick.key not in seen]
         while fresh:
-            room = self.wanted - len(self.best)
-            if room > 0:  # fill up, along with any that the picker cannot tell from the last
+            room = self.wanted - len(self.top.best)
+            if room > 0:  # fill up, along with any that the bound cannot tell from the last
                 least = fresh[min(room, len(fresh)) - 1].score * (1 - 3 * MARGIN)
                 batch = [pick for pick in fresh if pick.score >= least][: room + SPARE_IDS]
             else:
-                batch = [p for p in fresh[: max(len(self.scores), SPARE_IDS)] if not beats(p.score)]
+                some = fresh[: max(len(seen), SPARE_IDS)]
+                batch = [pick for pick in some if not self._beats(bound, pick.score)]
             if not batch:
                 return True
-            candidates = yield from self.fetcher.explained([pick.key for pick in batch])
+            candidates = yield from self.scorer.explained([pick.key for pick in batch])
             for pick, candidate in zip(batch, candidates, strict=True):
-                if check_bound and candidate.score > self.bounding_query.ceiling(pick.score):
+                if candidate.score > bound.ceiling(pick.score) + ZERO:
                     raise IndexChanged
             self._add(candidates)
             yield from self._add_unmatched(exhausted=False)
             fresh = fresh[len(batch) :]
         return False
 
-    def _beats(self, picker_score: float) -> bool:
-        """Whether the pool is ahead of every unexplained document with at most this score."""
-        if len(self.best) < self.wanted:
+    def _beats(self, bound: BoundingQuery, score: float) -> bool:
+        """Whether the best are ahead of every document left that the bound scores so or less."""
+        if len(self.top.best) < self.wanted:
             return False
-        if self.bounding_query.same_order and self.bounding_query.tight and self.best[-1].matched:
-            return True
-        zeros = self.cut == 0 and picker_score < ZERO and self.bounding_query.zeros_in_order
-        if zeros and self.best[-1].matched:
-            return True  # what is left scores 0 too, and comes in the engine's order
-        return self.bounding_query.ceiling(picker_score) < self.cut
+        if self.top.best[-1].matched:
+            if self.query.keeps_order:
+                return True
+            if self.cut == 0 and score < ZERO and self.query.keeps_order_of_zeros:
+                return True  # what is left scores 0 too, and comes in the engine's order
+        return bound.ceiling(score) < self.cut
 
-    def _tied_with(self, last: Pick) -> bool:
-        at_cut = self.scores.get(last.key) == self.cut
-        return at_cut and last.score <= self.bounding_query.score_for(self.cut, +1)
+    def _reaching_cut(self, shortlist: Shortlist | None) -> Json:
+        bound = self.query.bound
+        reaching = bound.scoring(bound.least_for(self.cut))
+        return {"bool": {"filter": [reaching, shortlist.filter]}} if shortlist else reaching
 
-    def _break_tie(self) -> Plan[None]:
-        """The rest at best tie with the cut, so the engine's order decides among them."""
-        query = {
-            "bool": {
-                "must": self.bounding_query.original,
-                "filter": self.bounding_query.reaching(self.cut),
-            }
-        }
+    def _break_tie(self) -> Plan[bool]:
+        """If all that is left at the cut is one tie, the engine's order decides within it."""
+        scorer, cut = self.scorer, self.cut
+        band = ties.band_around(self.query.bound, cut)
+        if not (yield from ties.is_one_tie(scorer, band, cut)):
+            return False
+        tied = {"bool": {"must": self.query.expansion.original, "filter": band}}
+        picks = yield from scorer.picks(tied, self.wanted)
+        # They go in anew, since the engine's order among its own ties decides too.
+        kept = [self.top.seen.pop(pick.key, None) for pick in picks]
+        new = yield from scorer.matching([p.key for p, c in zip(picks, kept, strict=True) if not c])
+        if len(new) < kept.count(None):
+            raise IndexChanged
+        first = [candidate or new[pick.key] for pick, candidate in zip(picks, kept, strict=True)]
+        rest = [*self.top.seen.values(), *(c for c in self.top.best if not c.matched)]
+        self.top.seen, self.top.best = {}, []
+        self._add([*first, *rest])
+        self.top.unseen = cut
+        return True
 
-        def beats(engine_score: float) -> bool:
-            return engine_score * (1 + MARGIN) < self.best[-1].engine_score
-
-        size = self.wanted + SPARE_IDS
-        while True:
-            picks = yield from self.fetcher.picks(query, size)
-            proved = yield from self._explain(picks, beats)
-            if proved or len(picks) < size or picks[-1].score <= self.best[-1].engine_score:
-                return
-            size = yield from self._wider(size, stalled=False)
-
-    def _wider(self, size: int, *, stalled: bool) -> Plan[int]:
-        fetcher, budget = self.fetcher, self.fetcher.budget
-        needed = yield from fetcher.count(self.bounding_query.reaching(self.cut))
+    def _wider(self, size: int, needed: int, *, stalled: bool) -> int:
+        budget = self.scorer.budget
         # A higher cut would need fewer, so it gets a tenth of the budget in which to rise.
         most = budget if needed <= budget else budget // 10
-        if size > most or (needed > budget and (stalled or self.bounding_query.gain == math.inf)):
-            raise fetcher.over_budget(max(needed, size))
+        if size > most or (needed > budget and (stalled or not self.query.bound.bounded)):
+            raise self.scorer.over_budget(max(needed, size))
         return min(max(needed + 1, size + SPARE_IDS), size * 8, most + 1)
 
+    def _restart(self, reply: Json | None) -> None:
+        """Two ways of scoring may round differently, which would split a tie between them."""
+        self.top = Top(reply=self.top.reply or reply)
+        self.lacks_unmatched = bool(self.scorer.policy.unmatched)
+
     def _add(self, candidates: list[Candidate]) -> None:
-        self.scores |= {key_of(c.hit): c.score for c in candidates if c.matched}
-        self.best = ordered([*self.best, *candidates])[: self.wanted]
+        seen = self.top.seen
+        new = [c for c in candidates if not c.matched or seen.setdefault(key_of(c.hit), c) is c]
+        self.top.best = ordered([*self.top.best, *new])[: self.wanted]
 
     def _add_unmatched(self, *, exhausted: bool) -> Plan[None]:
-        full = len(self.best) == self.wanted
+        full = len(self.top.best) == self.wanted
         if self.lacks_unmatched and (self.cut < 0 if full else exhausted):
             self.lacks_unmatched = False
-            query = dsl.unmatched_by(self.bounding_query.original)
-            if self.wanted > self.fetcher.snapshot.layout.most_hits:
-                picks = yield from self.fetcher.picks(query, self.wanted)
+            scorer, query = self.scorer, self.query.unmatched
+            if self.wanted > scorer.snapshot.layout.most_hits:
+                picks = yield from scorer.picks(query, self.wanted)
                 hits = [{"_index": index, "_id": id_} for (index, id_), _ in picks]
             else:
-                body = {"query": query, "size": self.wanted} | self.fetcher.details
-                hits = yield from self.fetcher.search(body)
+                hits = yield from scorer.hits(
+                    {"query": query, "size": self.wanted} | scorer.details
+                )
             self._add([Candidate.unmatched(hit) for hit in hits])

@@ -1,158 +1,209 @@
-"""Writes a clause tree as a query that the engine scores at least as the policy does."""
+"""Writes an expanded query with each leaf weighted, so that the engine scores as the policy does.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+The engine refuses negative scores, so a clause that can go below zero is written with a shift, and
+every document that its parent matches gets that same shift. No I/O.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from reranker.cluster.plan import Json
-from reranker.query.parser import Clause, DisMax, Leaf, Opaque, Sum, Wrapped
-from reranker.topk import weights
+from reranker.errors import UnsupportedError
+from reranker.query.parser import boost_mode
+from reranker.query.tree import (
+    MATCH_ALL,
+    Bool,
+    Constant,
+    Cover,
+    DisMax,
+    Leaf,
+    Node,
+    Opaque,
+    Wrapper,
+    bool_dsl,
+    boosted,
+    constant_score,
+    dis_max_dsl,
+    leaf_dsl,
+    to_dsl,
+    wrapper_dsl,
+)
+from reranker.topk.bounding_query import Unbounded, Written
+from reranker.topk.tf_scripts import under_other_tf
 from reranker.topk.weights import Weight
 
 # Stands for a weight of 0, which would make the term a constant and hide its statistics. As a
 # power of two it also keeps the engine's order, to the bit, among documents that score 0.
 TINY = 2.0**-50
+# For a term that the cache says no document has. If one does after all, it comes first and shows.
+ALARM = 2.0**20
 
 
-class Unbounded(Exception):
-    """No query bounds this policy's score."""
-
-
-def as_given(clause: Clause) -> Json:
-    """The query that the tree was parsed from, less any terms dropped since."""
-    return _rebuilt(clause, as_given)
-
-
-def _rebuilt(clause: Clause, write: Callable[[Clause], Json]) -> Json:
-    match clause:
-        case Leaf():
-            return clause.query(clause.boost)
-        case Sum():
-            return _bool(clause, [*map(write, clause.must)], [*map(write, clause.should)])
-        case DisMax():
-            return _dis_max([*map(write, clause.children)], clause.tie_breaker, clause.rest)
-        case Wrapped():
-            return {clause.kind: clause.rest | {clause.key: write(clause.child)}}
-        case Opaque():
-            return _boosted(clause.query, clause.boost)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Rewriter:
-    weights: dict[Leaf, Weight]
-    gains: dict[Opaque, float]
+    weights: Mapping[Leaf, Weight]
+    below_engine: bool = False  # the policy scores no term above the engine
+    most_factors: Mapping[Wrapper, float] = field(default_factory=dict)  # see `multiplies`
+    zero: float = 0.0  # the scale of a term that counts for nothing
+    absent: float = 1.0  # the scale of a term that no document has
+    scripts: bool = True
+    names: Mapping[Node, str] = field(default_factory=dict)
 
-    scales: dict[tuple[str, str], float] = field(default_factory=dict)  # of each term's boost
-    only_scaled: bool = True  # every term keeps its own leaf, with its boost times `scales`
-    scripted: bool = False
-    tight: bool = True  # the score is the policy's plus the shift, not just above it
-
-    def write(self, clause: Clause, *, may_shift: bool = True) -> tuple[Json, float]:
-        """A query that matches what the clause does, and what it adds to each hit's score."""
-        match clause:
+    def write(self, node: Node) -> Written:
+        match node:
             case Leaf():
-                return self._leaf(clause, may_shift)
-            case Sum():
-                return self._sum(clause, may_shift)
+                return self._leaf(node)
+            case Bool():
+                return self._named(node, self._bool(node))
             case DisMax():
-                return self._best(clause, self._all(clause.children, may_shift))
-            case Wrapped():
-                # A factor would multiply the shift too.
-                return _rebuilt(clause, lambda child: self.write(child, may_shift=False)[0]), 0.0
-            case Opaque():
-                if not clause.constant:
-                    self.only_scaled = self.tight = False
-                return _boosted(clause.query, clause.boost * self.gains.get(clause, 1.0)), 0.0
+                return self._dis_max(node)
+            case Wrapper():
+                return self._wrapper(node)
+            case Cover():
+                query, shift, tight = self.write(node.child)
+                covered = {"bool": {"must": query, "filter": node.clause}}
+                return Written(covered, shift, tight and node.tight and not shift)
+            case Opaque() if not self.below_engine:
+                raise Unbounded
+        return self._named(node, Written(to_dsl(node), tight=isinstance(node, Constant)))
 
-    def _sum(self, clause: Sum, may_shift: bool) -> tuple[Json, float]:
-        optional = list(clause.should)
-        negative: dict[Leaf, Weight] = {}
-        if may_shift and "minimum_should_match" not in clause.rest:
-            found = ((c, self.weights.get(c)) for c in optional if isinstance(c, Leaf))
-            negative = {leaf: w for leaf, w in found if w and w.policy < 0 and not w.saturation}
-            optional = [c for c in optional if not (isinstance(c, Leaf) and c in negative)]
-        must, should = self._all(clause.must, may_shift), self._all(optional, may_shift)
-        if negative:  # one script for them all costs little more than one for each
-            self.scripted = True
-            terms = [self._scaled(leaf, -w.policy / w.engine) for leaf, w in negative.items()]
-            most = -sum(leaf.boost * weight.policy for leaf, weight in negative.items())
-            script = {"source": "Math.max(params.shift - _score, 0.0)", "params": {"shift": most}}
-            negated = {"script_score": {"query": {"bool": {"should": terms}}, "script": script}}
-            optional.append(Sum([], list(negative), {}))
-            should.append((negated, most))
-        query = _bool(clause, [q for q, _ in must], [q for q, _ in should])
-        shift = sum(shift for _, shift in [*must, *should])
-        return _plus(query, _absences(optional, should)), shift
-
-    def _all(self, clauses: Sequence[Clause], may_shift: bool) -> list[tuple[Json, float]]:
-        return [self.write(clause, may_shift=may_shift) for clause in clauses]
-
-    def _leaf(self, leaf: Leaf, may_shift: bool) -> tuple[Json, float]:
+    def scale(self, leaf: Leaf) -> float:
+        """What the leaf's boost is multiplied by, unless its TF changes."""
         weight = self.weights.get(leaf)
         if weight is None:
-            return as_given(leaf), 0.0
-        if weight.policy == 0 or (weight.policy < 0 and not may_shift):
-            self.tight &= weight.policy == 0
-            return self._scaled(leaf, TINY), 0.0
-        if weight.policy > 0 and weight.saturation is None:
-            return self._scaled(leaf, weight.policy / weight.engine), 0.0
-        scripted = weights.script(leaf, weight)
-        if scripted is None:
-            raise Unbounded
-        query, shift, tight = scripted
-        self.only_scaled, self.scripted = False, True
-        self.tight &= tight
-        return query, shift
+            return self.absent
+        counts = weight.policy > 0 or self._is_negated(leaf)
+        return abs(weight.policy) / weight.sent if counts else self.zero
 
-    def _scaled(self, leaf: Leaf, scale: float) -> Json:
-        if leaf.phrase:
-            self.only_scaled = False
-        else:
-            self.scales[leaf.text.field, leaf.tokens[0]] = scale
-        return leaf.query(leaf.boost * scale)
+    def _leaf(self, leaf: Leaf) -> Written:
+        weight = self.weights.get(leaf)
+        if self._is_negated(leaf):
+            return self._negated([leaf])
+        if (
+            weight
+            and weight.tf_change
+            and weight.policy
+            and not (weight.policy < 0 and leaf.uncertain)
+        ):
+            return under_other_tf(leaf, weight, weight.tf_change, scripts=self.scripts)
+        tight = weight is None or (weight.tight and weight.policy >= 0)
+        return Written(self._scaled(leaf), tight=tight)
 
-    def _best(self, clause: DisMax, written: list[tuple[Json, float]]) -> tuple[Json, float]:
-        tie_breaker, most = clause.tie_breaker, max(shift for _, shift in written)
+    def _scaled(self, leaf: Leaf) -> Json:
+        return leaf_dsl(leaf, leaf.boost * self.scale(leaf), self.names.get(leaf))
+
+    def _is_negated(self, node: Node) -> bool:
+        if not (self.scripts and isinstance(node, Leaf)) or node.uncertain:
+            return False
+        weight = self.weights.get(node)
+        return weight is not None and weight.policy < 0 and not weight.tf_change
+
+    def _negated(self, leaves: Sequence[Leaf]) -> Written:
+        """One script for them all costs little more than one for each."""
+        weights = [self.weights[leaf] for leaf in leaves]
+        most = -sum(leaf.boost * w.policy for leaf, w in zip(leaves, weights, strict=True))
+        terms = {"bool": {"should": [*map(self._scaled, leaves)]}}
+        return Written(_subtracted(most, terms), most, all(weight.tight for weight in weights))
+
+    def _bool(self, node: Bool) -> Written:
+        optional: list[Node] = list(node.should)
+        grouped = "minimum_should_match" not in node.options
+        negative = [c for c in optional if grouped and isinstance(c, Leaf) and self._is_negated(c)]
+        optional = [child for child in optional if child not in negative] if negative else optional
+        must, should = [*map(self.write, node.must)], [*map(self.write, optional)]
+        if negative:
+            optional.append(Bool(should=tuple(negative)))
+            should.append(self._negated(negative))
+        query = bool_dsl(node, [part.query for part in must], [part.query for part in should])
+        parts = must + should
+        shift, tight = sum(part.shift for part in parts), all(part.tight for part in parts)
+        return Written(_plus(query, _absences(optional, should)) if shift else query, shift, tight)
+
+    def _dis_max(self, node: DisMax) -> Written:
+        parts = [*map(self.write, node.children)]
+        tie_breaker, tight = node.tie_breaker, all(part.tight for part in parts)
+        most = max(part.shift for part in parts)
         if not most:
-            return _dis_max([query for query, _ in written], tie_breaker, clause.rest), 0.0
+            return Written(dis_max_dsl([part.query for part in parts], tie_breaker, {}), 0, tight)
         # The best must win among equal shifts: max + t * others = (1 - t) * max + t * sum.
         level = [
-            _plus(query, [_constant({"match_all": {}}, most - shift)] if shift < most else [])
-            for query, shift in written
+            _plus(query, [constant_score(MATCH_ALL, most - shift)] if shift < most else [])
+            for query, shift, _ in parts
         ]
-        best = _dis_max(level, 0.0, clause.rest)
+        best = dis_max_dsl(level, 0.0, {})
         if not tie_breaker:
-            return best, most
-        parts = [*(query for query, _ in written), *_absences(clause.children, written)]
-        total = {"bool": {"should": parts, "boost": tie_breaker}}
-        shift = (1 - tie_breaker) * most + tie_breaker * sum(shift for _, shift in written)
-        return _plus(_boosted(best, 1 - tie_breaker), [total]), shift
+            return Written(best, most, tight)
+        every = [*(part.query for part in parts), *_absences(node.children, parts)]
+        total = {"bool": {"should": every, "boost": tie_breaker}}
+        shift = (1 - tie_breaker) * most + tie_breaker * sum(part.shift for part in parts)
+        return Written(_plus(boosted(best, 1 - tie_breaker), [total]), shift, tight)
+
+    def _wrapper(self, node: Wrapper) -> Written:
+        inner = replace(self, zero=0.0, absent=1.0) if node.scripted else self
+        child, shift, tight = inner.write(node.child)
+        if node.scripted and (shift or not tight):
+            why = (
+                "would be given a negative _score" if shift else "reads a _score that we only bound"
+            )
+            raise UnsupportedError(
+                f"The script in {node.kind} {why} under this policy. Use a policy such as clipped, "
+                "or a function_score whose script leaves _score to boost_mode."
+            )
+        wrapped = wrapper_dsl(node, child)
+        if not shift:
+            return Written(wrapped, 0.0, tight)
+        if multiplies(node):
+            # f * v = f * (v + shift) - f * shift, and `most` is above f * shift in every match.
+            most = shift * self.most_factors[node]
+            excess = _subtracted(most, factor_of(node, shift))
+            return Written({"bool": {"must": [wrapped, excess]}}, most, tight)
+        mode = boost_mode(node.options) if node.kind == "function_score" else "sum"
+        if mode in ("sum", "avg"):
+            return Written(wrapped, shift / 2 if mode == "avg" else shift, tight)
+        # A function is never negative, so max and min set it against the part above zero.
+        above_zero = wrapper_dsl(node, _script(child, "Math.max(_score - params.x, 0.0)", shift))
+        if mode == "max":
+            return Written(above_zero, 0.0, tight)
+        below_zero = _script(child, "Math.min(_score, params.x)", shift)
+        return Written({"bool": {"must": [above_zero, below_zero]}}, shift, tight)
+
+    def _named(self, node: Node, written: Written) -> Written:
+        if node not in self.names:
+            return written
+        return written._replace(query={"bool": {"must": written.query, "_name": self.names[node]}})
 
 
-def _absences(clauses: Sequence[Clause], written: list[tuple[Json, float]]) -> list[Json]:
+def multiplies(node: Wrapper) -> bool:
+    """Whether it multiplies its child's score by a factor that depends on the document."""
+    if node.kind == "function_score":
+        return boost_mode(node.options) == "multiply"
+    return node.kind == "boosting" or str(node.options.get("score_mode")).lower() in (
+        "sum",
+        "total",
+    )
+
+
+def factor_of(node: Wrapper, times: float = 1.0) -> Json:
+    """The wrapper around a constant that matches as its child does."""
+    return wrapper_dsl(node, constant_score(to_dsl(node.child), times))
+
+
+def _absences(nodes: Sequence[Node], parts: list[Written]) -> list[Json]:
     """Gives a clause's shift to the documents that do not match it, so that all have the same."""
     return [
-        _constant({"bool": {"must_not": as_given(clause)}}, shift)
-        for clause, (_, shift) in zip(clauses, written, strict=True)
-        if shift
+        constant_score({"bool": {"must_not": to_dsl(node)}}, part.shift)
+        for node, part in zip(nodes, parts, strict=True)
+        if part.shift
     ]
 
 
-def _bool(clause: Sum, must: list[Json], should: list[Json]) -> Json:
-    parts = {key: queries for key, queries in (("must", must), ("should", should)) if queries}
-    return {"bool": clause.rest | parts}
+def _subtracted(most: float, query: Json) -> Json:
+    return _script(query, "Math.max(params.x - _score, 0.0)", most)
 
 
-def _dis_max(queries: list[Json], tie_breaker: float, rest: Json) -> Json:
-    return {"dis_max": rest | {"queries": queries, "tie_breaker": tie_breaker}}
+def _script(query: Json, source: str, x: float) -> Json:
+    return {"script_score": {"query": query, "script": {"source": source, "params": {"x": x}}}}
 
 
 def _plus(query: Json, extras: list[Json]) -> Json:
     return {"bool": {"must": query, "should": extras}} if extras else query
-
-
-def _constant(where: Json, score: float) -> Json:
-    return {"constant_score": {"filter": where, "boost": score}}
-
-
-def _boosted(query: Json, boost: float) -> Json:
-    return query if boost == 1 else {"bool": {"must": query, "boost": boost}}

@@ -1,86 +1,77 @@
 """`Reranker.search`, as a plan."""
 
-from reranker.cluster.plan import Json, Plan
-from reranker.query import dsl
-from reranker.query.body import Search
+from reranker.cluster.plan import Json, Plan, Request
+from reranker.errors import EngineError, RejectedQueryError
+from reranker.query.body import BY_SCORE, Query, Search, as_json, is_template
 from reranker.scoring.policy import Policy
 from reranker.scoring.ranking import Ranking
-from reranker.scoring.rescoring import key_of
-from reranker.stats.documents import SharedExplanations, fetched
-from reranker.stats.snapshot import EVERYTHING, IndexChanged, Snapshot
-from reranker.topk.bounding_query import BoundingQuery, bounding_query_for
-from reranker.topk.collector import MOST_IN_ONE_TRIP, ordered, top
-from reranker.topk.fetcher import Candidate, Fetcher
+from reranker.stats.snapshot import Snapshot
+from reranker.topk import details, summaries
+from reranker.topk.collector import MOST_IN_ONE_TRIP
+from reranker.topk.mean_error import order_holds
+from reranker.topk.ranked import Asking, Ranked, prepare, ranked
 
 
-def search(snapshot: Snapshot, request: Search, policy: Policy) -> Plan[Ranking]:
-    snapshot.timeout = request.body.get("timeout")
-    # Highlights and inner hits come from the user's own query, so they take a trip of their own.
+def search(
+    snapshot: Snapshot, request: Search, policy: Policy, *, batched: bool = False
+) -> Plan[Ranking]:
+    """`batched` says that its requests leave together with others'."""
+    prepared = yield from prepare(snapshot, request, [policy])
     inline = request.end <= MOST_IN_ONE_TRIP and request.window is None
-    inline &= "highlight" not in request.body and not request.has_inner_hits
-    details = request.details if inline else {}
-    fetcher, best = yield from candidates(snapshot, request, policy, details)
-    page = best[request.offset :]
+    inline &= not details.with_inner_hits(request)
+    extras = summaries.counting(request) | request.part(("stats",))
+    asking = Asking(details.details_of(request, snapshot.layout) if inline else {}, extras, batched)
+    found = yield from ranked(snapshot, prepared, policy, asking)
+    query, page = found.scorer.query, found.page
+    scores = [candidate.score + query.offset for candidate in page]
     hits = [candidate.hit for candidate in page]
-    if not inline:
-        hits = yield from _with_details(snapshot, request, page)
-    total = {"value": len(best), "relation": "eq" if len(best) < request.end else "gte"}
-    reply = fetcher.reply | {"hits": {"total": total}}
-    if request.summaries:
-        body = {"query": request.clause(snapshot), "size": 0} | request.part(("post_filter",))
-        reply = yield from snapshot.search(body | request.summaries)
+    if hits and not inline:
+        hits = yield from details.detailed(found.scorer, request, hits)
+    reply = yield from summaries.envelope(request, found)
+    reply["hits"]["max_score"] = _max_score(request, found)
     return Ranking(
         policy,
-        request.window is None,
-        fetcher.bounding_query.policy_stats.means,
+        prepared.provable and (yield from order_holds(prepared, found)),
+        query.stats.means,
         reply,
-        hits,
-        [candidate.score for candidate in page],
+        [_as_sorted(request, hit) for hit in hits],
+        scores,
         [candidate.engine_score for candidate in page],
         None,
         request.offset + 1,
     )
 
 
-def candidates(
-    snapshot: Snapshot,
-    request: Search,
-    policy: Policy,
-    details: Json,
-    shared: SharedExplanations | None = None,
-) -> Plan[tuple[Fetcher, list[Candidate]]]:
-    """The best `request.end` documents, of the whole index or of the window."""
-    index_wide = shared.index_wide if shared else True
-    if request.window is None:
-        bounding_query = yield from bounding_query_for(
-            snapshot, policy, request.ranking_query(snapshot)
-        )
-        shared = None if policy.stop else shared  # it explains another query
-        fetcher = Fetcher(
-            snapshot, policy, bounding_query, request.budget, index_wide, details, shared
-        )
-        return fetcher, (yield from top(fetcher, request.end)) if request.end else []
-    body = request.windowed(snapshot)
-    fetcher = Fetcher(
-        snapshot, policy, BoundingQuery(body["query"], body["query"]), request.budget, index_wide
-    )
-    hits = yield from fetcher.search(body | {"explain": True})
-    found = yield from fetcher.rescored(snapshot.verified(hits, index_wide=index_wide))
-    if policy.unmatched:
-        outside = {"query": dsl.unmatched_by(body["query"]), "size": request.end}
-        hits = yield from fetcher.search(outside | request.part(("post_filter",)))
-        found += [Candidate.unmatched(hit) for hit in hits]
-    return fetcher, ordered(found)[: request.end]
+def rendered(query: Query) -> Plan[Query]:
+    """A search template as the body that the engine makes of it. Any other query stays."""
+    if not is_template(query):
+        return query
+    template = {
+        key: value for key, value in as_json(query).items() if key in ("id", "source", "params")
+    }
+    try:
+        reply = yield Request("POST", "_render/template", body=template)
+    except EngineError as error:
+        if error.status in (400, 404):
+            raise RejectedQueryError(error) from error
+        raise
+    body: Json = reply["template_output"]
+    return body
 
 
-def _with_details(snapshot: Snapshot, request: Search, page: list[Candidate]) -> Plan[list[Json]]:
-    keys = [key_of(candidate.hit) for candidate in page]
-    always = {
-        "bool": {"must": EVERYTHING, "should": request.clause(snapshot)}
-    }  # unmatched ones too
-    found = yield from fetched(
-        snapshot, keys, always, request.details | request.part(("highlight",))
-    )
-    if len(found) < len(keys):
-        raise IndexChanged
-    return [found[key] for key in keys]
+def _max_score(request: Search, found: Ranked) -> float | None:
+    """The engine gives none for a sort by fields, unless it is asked to track scores."""
+    best, reply = found.top.best, found.top.reply
+    if request.sort not in ((), (BY_SCORE,)) and not request.body.get("track_scores"):
+        return None
+    if reply and (request.rescorers or not request.by_score_alone) and request.window is None:
+        engines: float | None = reply["hits"].get("max_score")
+        if not best or request.offset or request.sort:
+            return engines
+    return max((candidate.score + found.scorer.query.offset for candidate in best), default=None)
+
+
+def _as_sorted(request: Search, hit: Json) -> Json:
+    """The hit with no `_score`, where the engine gives none under this sort."""
+    by_score = not request.sort or any(key.field == "_score" for key in request.sort)
+    return hit if by_score or request.body.get("track_scores") else hit | {"_score": None}

@@ -1,13 +1,14 @@
-"""What a policy does to each of a query's terms, worked out before the search."""
+"""What a policy does to each of a query's leaves, worked out before the search."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from reranker.cluster.plan import Json, Plan
-from reranker.query.parser import Leaf
+from reranker.cluster.plan import Plan
+from reranker.query.tree import Leaf
 from reranker.scoring import idf
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
@@ -15,183 +16,138 @@ from reranker.scoring.labels import Label
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import boosts_of, idfs_of
+from reranker.scoring.tf import Tf
 from reranker.stats import fetch_policy_stats, term_stats
+from reranker.stats.probes import Similarity
 from reranker.stats.snapshot import Snapshot
-from reranker.stats.term_stats import Analysis, Similarity, Text
+from reranker.topk.leaf_stats import LeafStats
 
 ROUNDING = 9 / 8  # an exact length is at most this times the stored one
 
 
-@dataclass(frozen=True)
-class Norm:
-    """BM25's `k1 * (1 - b + b * length / average)`, as `base + slope * length`."""
+class LengthNorm(NamedTuple):
+    """`1 - b + b * length / average`, as `base + slope * length`."""
 
     base: float
     slope: float
 
     @staticmethod
-    def of(k1: float, b: float, average: float) -> "Norm":
-        return Norm(k1 * (1 - b), k1 * b / average)
+    def of(b: float, average: float) -> "LengthNorm":
+        return LengthNorm(1 - b, b / average)
 
 
 @dataclass(frozen=True)
-class Saturation:
-    """How the policy's share of a term's weight relates to the engine's, in one field."""
+class TfChange:
+    """How the policy's TF differs from the engine's, in one field."""
 
-    engine: Norm
-    policy: Norm | None  # None: no saturation, as in TF-IDF
-    exact: bool
+    engine_k1: float
+    engine_norm: LengthNorm
+    tf: Tf
+    k1: float
+    norm: LengthNorm
+    exact_lengths: bool
     length_field: str | None
 
-    def ratios(self) -> tuple[float, float]:
-        """The least and most that the policy's norm can be, as multiples of the engine's."""
-        if self.policy is None:
-            return 0.0, math.inf
-        most_slope = self.policy.slope * (ROUNDING if self.exact else 1)
-        pairs = [
-            (self.policy.base, self.engine.base),
-            (self.policy.slope, self.engine.slope),
-            (most_slope, self.engine.slope),
-        ]
-        ratios = [ours / theirs if theirs else math.inf for ours, theirs in pairs if ours or theirs]
-        # With k1 = 0 the engine's score tells nothing of the frequency.
-        return (min(ratios), max(ratios)) if self.invertible else (0.0, math.inf)
-
-    @property
-    def invertible(self) -> bool:
-        return bool(self.engine.base or self.engine.slope)
+    def norm_ratios(self) -> tuple[float, float]:
+        """The least and most that the engine's norm can be, as multiples of the policy's."""
+        (base, slope), (our_base, our_slope) = self.engine_norm, self.norm
+        slopes = our_slope, our_slope * (ROUNDING if self.exact_lengths else 1)
+        pairs = [(base, our_base), *((slope, ours) for ours in slopes)]
+        ratios = [theirs / ours if ours else math.inf for theirs, ours in pairs if theirs or ours]
+        return min(ratios), max(ratios)
 
 
-@dataclass(frozen=True)
-class Weight:
-    """The most that a leaf of boost 1 can score, under the engine and under the policy."""
+class Weight(NamedTuple):
+    """What a leaf of boost 1 multiplies its TF by."""
 
-    engine: float
+    sent: float  # on the engine, in a query for the leaf alone
+    engine: float  # on the engine, in the user's query
     policy: float
-    doc_freq: int  # documents with its rarest token
-    saturated: bool
-    saturation: Saturation | None  # None where the policy leaves it alone
+    tight: bool  # if not, the weights vary by shard, and these give the highest score
+    doc_freq: int  # of its rarest term
+    tf_change: TfChange | None = None
 
 
 def weigh(
-    snapshot: Snapshot,
-    policy: Policy,
-    leaves: Sequence[Leaf],
-    analysed: dict[Text, Analysis],
-    policy_stats: PolicyStats,
+    snapshot: Snapshot, policy: Policy, leaves: dict[Leaf, LeafStats], stats: PolicyStats
 ) -> Plan[dict[Leaf, Weight]]:
-    """The weight of each leaf that can score as BM25. The rest are constants, or match nothing."""
-    held = [leaf for leaf in leaves if all(analysed[leaf.text].doc_freq[t] for t in leaf.tokens)]
-    similarities: dict[str, Similarity] = {}
-    for field in dict.fromkeys(leaf.text.field for leaf in held):
-        tokens = [token for leaf in held if leaf.text.field == field for token in leaf.tokens]
-        if found := (yield from term_stats.similarity(snapshot, field, tokens)):
-            similarities[field] = found
-    held = [leaf for leaf in held if leaf.text.field in similarities]
-    rows = [(at, leaf, token) for at, leaf in enumerate(held) for token in leaf.tokens]
-    n = [analysed[leaf.text].doc_freq[token] for _, leaf, token in rows]
-    labels = [Label(leaf.text.field, token, not leaf.phrase) for _, leaf, token in rows]
-    engine, ours = yield from term_weights(snapshot, policy, labels, n, similarities, policy_stats)
-    owners = [at for at, _, _ in rows]
-    saturations = {}
-    for field, found in similarities.items():
-        saturations[field] = yield from saturation(snapshot, policy, field, found, policy_stats)
-    weights = {}
-    sums = [np.bincount(np.array(owners, np.intp), column).tolist() for column in (engine, ours)]
-    for leaf, theirs, mine in zip(held, *sums, strict=True):
-        analysis = analysed[leaf.text]
-        doc_freq = min(analysis.doc_freq[token] for token in leaf.tokens)
-        saturated = 2 * doc_freq >= analysis.documents
-        weights[leaf] = Weight(theirs, mine, doc_freq, saturated, saturations[leaf.text.field])
+    """The weight of each leaf that some document has."""
+    cases = [(leaf, found.similarity, c) for leaf, found in leaves.items() for c in found.counts]
+    labels = [
+        Label(leaf.field, token, len(leaf.tokens) == 1)
+        for leaf, _, counts in cases
+        for token in leaf.tokens or ("a group of terms",) * len(counts.sent)
+    ]
+    owners = [case for case, (_, _, counts) in enumerate(cases) for _ in counts.sent]
+    scored = [n for _, _, counts in cases for n in counts.scored]
+    sent = [n for _, _, counts in cases for n in counts.sent]
+    terms = terms_for(snapshot, labels, scored, [cases[case][1] for case in owners])
+    yield from fetch_policy_stats.for_terms(snapshot, policy, terms, stats)
+    engine, ours = term_weights(terms, policy, stats)
+    alone = engine
+    if sent != scored:
+        alone = terms.boost * idf.lucene(np.array(sent, dtype=np.float64), terms.N)
+    sums = [np.bincount(owners, column).tolist() for column in (alone, engine, ours) if owners]
+    changes: dict[str, TfChange | None] = {}
+    weights: dict[Leaf, Weight] = {}
+    for (leaf, similarity, counts), own, its, mine in zip(cases, *sums, strict=True):
+        if leaf.field not in changes and not policy.only_reweights:
+            changes[leaf.field] = yield from _tf_change(
+                snapshot, policy, leaf.field, similarity, stats
+            )
+        weight = Weight(
+            own, its, mine, not leaf.uncertain, min(counts.sent), changes.get(leaf.field)
+        )
+        weights[leaf] = _higher(weights[leaf], weight) if leaf in weights else weight
     return weights
 
 
-def term_weights(
-    snapshot: Snapshot,
-    policy: Policy,
-    labels: list[Label],
-    n: Sequence[int] | Floats,
-    similarities: dict[str, Similarity],
-    policy_stats: PolicyStats,
-) -> Plan[tuple[Floats, Floats]]:
-    """Boost times IDF for unboosted terms: the engine's, and the policy's."""
-    fields = [label.field for label in labels]
-    terms = Terms.of(
+def terms_for(
+    snapshot: Snapshot, labels: list[Label], n: Sequence[int], similarities: Sequence[Similarity]
+) -> Terms:
+    """Unboosted terms with these counts."""
+    return Terms.of(
         labels,
         n=n,
-        N=[snapshot.totals[field][0] for field in fields],
-        boost=[similarities[field].factor for field in fields],
-        k1=[similarities[field].k1 for field in fields],
+        N=[snapshot.totals[label.field].documents for label in labels],
+        boost=[similarity.factor for similarity in similarities],
+        k1=[similarity.k1 for similarity in similarities],
     )
-    yield from fetch_policy_stats.for_terms(snapshot, policy, terms, policy_stats)
-    ours = boosts_of(terms, policy, policy_stats) * idfs_of(terms, policy, policy_stats)
+
+
+def term_weights(terms: Terms, policy: Policy, stats: PolicyStats) -> tuple[Floats, Floats]:
+    """Boost times IDF: the engine's, and the policy's."""
+    ours = boosts_of(terms, policy, stats) * idfs_of(terms, policy, stats)
     return terms.boost * idf.lucene(terms.n, terms.N), ours
 
 
-def saturation(
-    snapshot: Snapshot,
-    policy: Policy,
-    field: str,
-    similarity: Similarity,
-    policy_stats: PolicyStats,
-) -> Plan[Saturation | None]:
-    if policy.only_reweights:
+def _higher(first: Weight, second: Weight) -> Weight:
+    """A weight under which the leaf scores at least as it does under either."""
+    ratio = max(weight.policy / weight.sent for weight in (first, second))
+    sent = max(first.sent, second.sent)
+    both_zero = first.tight and first.policy == second.policy == 0
+    if (
+        first.tf_change and first.sent != second.sent
+    ):  # a script must know the weight to find the TF
+        sent = (min if ratio > 0 else max)(first.sent, second.sent)
+        return first._replace(sent=sent, policy=max(first.policy, second.policy), tight=False)
+    return first._replace(sent=sent, policy=ratio * sent, tight=both_zero)
+
+
+def _tf_change(
+    snapshot: Snapshot, policy: Policy, field: str, similarity: Similarity, stats: PolicyStats
+) -> Plan[TfChange | None]:
+    if not policy.covers(field):
         return None
     k1, b, _ = similarity
-    average = snapshot.totals[field][1]
-    engine, ours = Norm.of(k1, b, average), None
-    if policy.name != "tfidf":
-        census = policy_stats.live_counts.get(field)
-        ours = Norm.of(
-            k1 if policy.k1 is None else policy.k1,
-            b if policy.b is None else policy.b,
-            (census.average_length or average) if census else average,
-        )
-    counter = yield from term_stats.length_field(snapshot, field)
-    return Saturation(engine, ours, policy.lengths == "exact", counter)
-
-
-# The engine's score is `top * x`, where x = freq / (freq + norm). Scaling the norm by `ratio`
-# needs x alone.
-_BY_RATIO = """
-double x = Math.min(_score / params.top, 1.0);
-double share = x / Math.max(x + params.ratio * (1 - x), 1e-30);
-return Math.max(params.shift + params.weight * share, 0.0);
-"""
-# With the length at hand, x gives back the frequency, and any formula can follow.
-_BY_LENGTH = """
-double x = _score / params.top;
-int exact = 0;
-for (def part : doc[params.field]) { exact += (int) part; }
-int spare = (int) Math.max(exact - 24, 0);
-int stored = exact - spare % (1 << (int) Math.max(28 - Integer.numberOfLeadingZeros(spare), 0));
-double freq = x / Math.max(1 - x, 1e-9) * (params.base + params.slope * stored);
-if (params.whole) { freq = Math.max(Math.rint(freq), 1); }
-double norm = params.ourBase + params.ourSlope * (params.exact ? exact : stored);
-double share = params.saturates ? freq / (freq + norm) : freq;
-return Math.max(params.shift + params.weight * share, 0.0);
-"""
-
-
-def script(leaf: Leaf, weight: Weight) -> tuple[Json, float, bool] | None:
-    """A query that scores the leaf at least as the policy does, plus a shift, if there is one.
-
-    The engine refuses a negative score, hence the shift. The flag says that it scores just so.
-    """
-    ours, saturation = leaf.boost * weight.policy, weight.saturation
-    shift = max(-ours, 0.0)
-    params: Json = {"top": weight.engine, "weight": ours, "shift": shift}
-    if saturation and saturation.length_field and saturation.invertible:
-        engine, norm = saturation.engine, saturation.policy or saturation.engine
-        source, tight = _BY_LENGTH, True
-        params |= {"field": saturation.length_field, "base": engine.base, "slope": engine.slope}
-        params |= {"ourBase": norm.base, "ourSlope": norm.slope, "exact": saturation.exact}
-        params |= {"whole": not leaf.phrase, "saturates": saturation.policy is not None}
-    elif saturation and saturation.policy is None:
-        return None
-    else:
-        least, most = saturation.ratios() if saturation else (1.0, 1.0)
-        source, tight = _BY_RATIO, most <= least * (1 + 1e-7)
-        params["ratio"] = min(least if ours > 0 else most, 1e30)
-    scripted = {"query": leaf.query(1.0), "script": {"source": source, "params": params}}
-    return {"script_score": scripted}, shift, tight
+    average, live = snapshot.totals[field].average, stats.live_counts.get(field)
+    our_b = (b if policy.b is None else policy.b) if policy.tf.normalizes_length else 0.0
+    return TfChange(
+        k1,
+        LengthNorm.of(b, average),
+        policy.tf,
+        k1 if policy.k1 is None else policy.k1,
+        LengthNorm.of(our_b, (live.average_length or average) if live else average),
+        policy.lengths == "exact",
+        (yield from term_stats.length_field(snapshot, field)),
+    )

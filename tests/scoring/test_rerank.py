@@ -8,6 +8,7 @@ import pytest
 
 from reranker import InputError, ParityError, Reranker, UnsupportedError, rerank
 from tests.support.brute_force import Rule, assert_same, close
+from tests.support.by_hand import by_hand
 from tests.support.corpora import WORDS, Queries, forest, has_factor, make_index
 
 SYNONYMS = {
@@ -61,28 +62,14 @@ def unusual_queries(client, seed):
     }
     yield {"query_string": {"query": f'({text}) AND "oak elm"~2 OR rare1*', "fields": fields}}
     yield {"simple_query_string": {"query": f"{text} | oal~1", "fields": ["no_*", "title"]}}
-    yield {"more_like_this": {"fields": ["plain"], "like": text, "min_term_freq": 1}}
+    yield {
+        "more_like_this": {"fields": ["plain"], "like": text, "min_term_freq": 1, "min_doc_freq": 1}
+    }
     yield {"bool": {"should": [{"term": {"title.whole": "oak pad1"}}, queries.match(0)]}}
     script = {"script_score": {"script": "doc['stars'].value"}}
     yield {"function_score": {"query": queries.match(0), "functions": [script], "boost": 2}}
     if client.info()["version"]["number"][0] != "2":
         yield {"combined_fields": {"query": text, "fields": fields}}
-
-
-def by_hand(node, idf):
-    """The explanation's own arithmetic, with each IDF swapped. Recursive, and slow."""
-    text, children = node["description"], node["details"]
-    if text.startswith("idf, computed"):
-        return idf(children[0]["value"], children[1]["value"])
-    if not children or text.startswith(("tf,", "match on required", "script score")):
-        return node["value"]
-    values = [by_hand(child, idf) for child in children]
-    if text.startswith("max"):
-        share = float(text.split()[2]) if "plus" in text else 0
-        return max(values) + share * (sum(values) - max(values))
-    if text.startswith(("min of", "avg of")):
-        return min(values) if text.startswith("min") else sum(values) / len(values)
-    return sum(values) if "sum of" in text else math.prod(values)
 
 
 def assert_as_by_hand(response):
@@ -214,7 +201,7 @@ def test_a_response_without_explanations_needs_its_query(client, forests, search
 def test_what_an_explanation_cannot_determine_is_refused(client, odd_index, query, message):
     with pytest.raises(UnsupportedError, match=message):
         rerank(explained(client, odd_index, query), "raw")
-    with pytest.raises(UnsupportedError, match=message):
+    with pytest.raises(UnsupportedError, match=message.replace(".*_", ".*negative _")):
         Reranker(client, odd_index).search(query, "raw")
 
 

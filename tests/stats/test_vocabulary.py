@@ -59,7 +59,7 @@ def test_it_follows_copy_to_multi_fields_objects_and_lists(client, index_name):
 @pytest.mark.parametrize("source", [{"excludes": ["te*"]}, {"enabled": False}, {"includes": ["x"]}])
 def test_text_that_is_not_stored_is_refused(client, index_name, source):
     reranker = Reranker(client, make_index(client, index_name, TEXTS, _source=source))
-    with pytest.raises(UnsupportedError, match=r"not in _source.*mean_idf="):
+    with pytest.raises(UnsupportedError, match=r"not in _source.*mean="):
         mean(reranker)
     assert len(reranker.search("oak", "clipped")) == 3
 

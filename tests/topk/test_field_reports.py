@@ -143,7 +143,7 @@ def test_a_synonym_borrows_another_terms_count(over, engine):
     assert [hit.engine_score for hit in ranking] == engine(0.315067, 0.315067, 0.315067)
 
 
-def test_a_nested_explanation_shows_one_child(client, index_name, over):
+def test_a_nested_score_counts_the_children_that_its_explanation_hides(client, index_name, over):
     parents = {"1": ["oak", "oak fir ash"], "2": ["oak elm", "yew"]}
     documents = {id: {"parts": [{"text": text} for text in texts]} for id, texts in parents.items()}
     nested = {"type": "nested", "properties": {"text": {"type": "text"}}}
@@ -154,8 +154,20 @@ def test_a_nested_explanation_shows_one_child(client, index_name, over):
             "nested": {"path": "parts", "query": {"match": {"parts.text": word}}, "inner_hits": {}}
         }
 
+    factor, both = 2.2 if has_factor(client) else 1, reranker.search(query("oak"), "lucene")
+    assert (both[0].id, both[0].score) == ("1", pytest.approx(0.161028 * factor, rel=1e-5))
+    # `oak` is in three of the four children: Lucene's IDF is 0.356675, and the raw one -0.847298.
+    last = reranker.search(query("oak"), "raw")[-1]
+    assert (last.id, last.score) == (
+        "1",
+        pytest.approx(both[0].score * -0.847298 / 0.356675, rel=1e-5),
+    )
+    response = client.search(index=index_name, body={"query": query("oak"), "explain": True})
     with pytest.raises(UnsupportedError, match=r"2 child docs.*only one of the nested"):
-        reranker.search(query("oak"), "raw")
+        rerank(response, "raw")
+    assert reranker.rerank(response, "raw", query=query("oak"))[-1].score == pytest.approx(
+        last.score
+    )
     hit = reranker.search(query("yew"), "raw").to_response()["hits"]["hits"][0]
     assert hit["_score"] == pytest.approx(
         0.847298 * 0.551181 * (2.2 if has_factor(client) else 1), rel=1e-5

@@ -33,6 +33,7 @@ from tests.support.corpora import (
     make_forest,
     make_index,
 )
+from tests.support.faults import error_body
 from tests.support.proxy import Reply, proxy
 
 QUERY = {"match": {"text": "oak box rare3"}}
@@ -89,20 +90,16 @@ def test_routing_searches_one_shard_with_its_own_statistics(client, forests, pol
 
 
 @pytest.mark.parametrize(
-    ("options", "name"),
+    "options",
     [
-        ({"rescore": {"query": {"rescore_query": QUERY}}}, "rescore"),
-        ({"collapse": {"field": "year"}}, "collapse"),
-        ({"min_score": 0.5}, "min_score"),
-        ({"terminate_after": 50}, "terminate_after"),
+        {"rescore": {"query": {"rescore_query": QUERY}}},
+        {"collapse": {"field": "year"}},
+        {"min_score": 0.5},
+        {"terminate_after": 50},
     ],
 )
-def test_what_the_old_score_chooses_is_refused_unless_a_window_is_asked_for(
-    client, forests, options, name
-):
+def test_a_window_reranks_what_the_engine_chose(client, forests, options):
     reranker, body = Reranker(client, forests.one), {"query": QUERY} | options
-    with pytest.raises(UnsupportedError, match=f"{name}.*window"):
-        reranker.search(body, "raw")
     ranking = reranker.search(body, "raw", window=30)
     response = client.search(index=forests.one, body=body | {"size": 30, "explain": True})
     assert not ranking.exact
@@ -119,16 +116,22 @@ def test_what_the_old_score_chooses_is_refused_unless_a_window_is_asked_for(
     ("query", "options", "error", "message"),
     [
         ({"knn": {"v": {"vector": [1], "k": 1}}}, {}, UnsupportedError, "knn"),
-        ({"function_score": {"query": QUERY, "min_score": 1}}, {}, UnsupportedError, "min_score"),
-        (QUERY, {"sort": ["year"]}, InputError, "sort"),
+        (
+            {"bool": {"must": {"function_score": {"query": QUERY, "min_score": 1}}}},
+            {},
+            UnsupportedError,
+            "min_score",
+        ),
+        (QUERY, {"sort": [7]}, InputError, "sort"),
+        (QUERY, {"terminate_after": 50}, UnsupportedError, "terminate_after.*window"),
         (QUERY, {"sise": 3}, InputError, "Did you mean 'size'"),
         (QUERY, {"size": -1}, InputError, "size"),
         (QUERY, {"size": 10, "from_": 9_991}, LimitError, "10,000"),
         ("oak " * 30_000, {}, LimitError, "100,000"),
         ({"match": {"txt": "oak"}}, {}, InputError, "no field 'txt'.*Did you mean 'text'"),
         ({"match": "oak"}, {}, InputError, "one key"),
-        ({"mach": {"text": "oak"}}, {}, EngineError, r"unknown query \[mach\]"),
-        ({"match": {"text": {"query": "oak", "analyzer": "nope"}}}, {}, EngineError, "nope"),
+        ({"mach": {"text": "oak"}}, {}, InputError, r"unknown query \[mach\]"),
+        ({"match": {"text": {"query": "oak", "analyzer": "nope"}}}, {}, InputError, "nope"),
         ("oak\ud800", {}, InputError, "Unicode"),
         ({"term": {"text": object()}}, {}, InputError, "type object"),
         (7, {}, InputError, "text or a DSL clause"),
@@ -180,6 +183,16 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(engine_url
         assert limit in line
 
 
+def without_profile(call, forward):
+    """As under document-level security. The terms of `OPAQUE` are then the engine's secret."""
+    if b'"profile"' in call.body and b"query_string" in call.body:
+        if call.path.endswith("/_msearch"):
+            return Reply.of(error_body(400), 400)
+        reason = "A search request cannot be profiled if document level security is enabled"
+        return Reply.of({"error": {"type": "exception", "reason": reason}, "status": 400}, 400)
+    return forward(call)
+
+
 @pytest.fixture(scope="module")
 def large(client):
     """More matches than one reply may hold, on two shards, behind a filtered alias."""
@@ -200,17 +213,18 @@ def large(client):
     client.indices.delete(index=name)
 
 
-def test_a_proof_may_go_past_ten_thousand_hits(client, large):
+def test_a_proof_may_go_past_ten_thousand_hits(engine_url, client, large):
     alias, truth, visible = large
     expected = truth.ranking({"bool": {"must": OPAQUE, "filter": visible}}, Rule("raw"))
-    ranking = Reranker(client, alias).search(OPAQUE, "raw")
+    with proxy(engine_url, without_profile) as front, connect(front.url) as restricted:
+        ranking = Reranker(restricted, alias).search(OPAQUE, "raw")
     assert [hit.id for hit in ranking[:2]] == ["5", "9"]
     assert_same(ranking, expected)
     assert open_contexts(client, alias) == 0
 
 
 def test_a_proof_past_the_budget_is_refused_early(engine_url, large):
-    with proxy(engine_url) as front, connect(front.url) as client:
+    with proxy(engine_url, without_profile) as front, connect(front.url) as client:
         with pytest.raises(BudgetError, match=r"10,800 hits.*5,000.*window"):
             Reranker(client, large[0], budget=5_000).search(OPAQUE, "raw")
         bodies = [json.loads(call.body) for call in front.calls if call.path.endswith("/_search")]
@@ -287,12 +301,14 @@ def test_numpy_values_and_dsl_objects_may_stand_in_a_query(client, forests):
         assert_same(ranking, forests.truth.ranking(plain, Rule("raw")), size=4)
 
 
-def test_a_repeated_query_takes_one_request(engine_url, forests):
+def test_a_query_of_known_words_takes_one_request(engine_url, forests, monkeypatch):
+    monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 600)
     with proxy(engine_url) as front, connect(front.url) as client:
         reranker = Reranker(client, forests.five)
-        first = reranker.search("oak yew", "epsilon")
+        reranker.search_many(["oak fir", "box yew"], "classic")
         front.calls.clear()
-        assert reranker.search("oak yew", "epsilon")[:] == first[:]
+        ranking = reranker.search("oak yew", "classic")
+    assert_same(ranking, forests.truth.ranking({"match": {"text": "oak yew"}}, Rule("classic")))
     assert [call.path for call in front.calls if call.method != "GET"] == [
         f"/{forests.five}/_search"
     ]
@@ -369,7 +385,11 @@ def test_rerank_asks_the_engine_nothing_that_it_does_not_need(engine_url, client
 
 def test_a_point_in_time_is_closed_after_an_error(engine_url, client, large):
     def fail_within_it(call, forward):
-        return Reply.of({"error": "broken"}, 500) if b'"pit":' in call.body else forward(call)
+        return (
+            Reply.of({"error": "broken"}, 500)
+            if b'"pit":' in call.body
+            else without_profile(call, forward)
+        )
 
     with proxy(engine_url, fail_within_it) as front, connect(front.url) as watched:
         queries = [OPAQUE, {"query_string": {"query": "oak absent"}}]

@@ -4,12 +4,11 @@ from reranker.cluster.plan import Json, Plan
 from reranker.comparison.evidence import ENGINE, Match, Term
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import Label
-from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Key, Verified, idfs_of, key_of
 from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import Snapshot
-from reranker.topk.bounding_query import BoundingQuery
-from reranker.topk.fetcher import Candidate
+from reranker.topk.expansion import Expansion
+from reranker.topk.scorer import Candidate, Scorer
 
 
 class Breakdown:
@@ -18,16 +17,15 @@ class Breakdown:
         snapshot: Snapshot,
         hits: dict[Key, Json],
         native: dict[Key, Json] | None,
-        known: dict[Label, int],
+        expansion: Expansion,
     ) -> None:
-        """`native` are the same documents on their shards' own statistics, where those differ.
-
-        `known` gives n for terms of the query that may be in none of the documents.
-        """
+        """`native` are the same documents on their shards' own statistics, where those differ."""
         self.snapshot = snapshot
-        self.wide = snapshot.verified(_explained(hits))
+        self.wide = snapshot.verified(_explained(hits), opaque=True)
         self.native = (
-            snapshot.verified(_explained(native), index_wide=False) if native else self.wide
+            snapshot.verified(_explained(native), index_wide=False, opaque=True)
+            if native
+            else self.wide
         )
         self.candidates: dict[str, dict[Key, Candidate]] = {}  # the matches, by column
         self._contributions: dict[str, dict[tuple[Key, Label], float]] = {}
@@ -40,8 +38,10 @@ class Breakdown:
         self._counts = dict(
             zip(terms.labels, zip(terms.n.tolist(), terms.N.tolist(), strict=True), strict=True)
         )
-        for label, n in known.items():
-            self._counts.setdefault(label, (n, snapshot.totals[label.field][0]))
+        for leaf, stats in expansion.leaves.items():  # some may be in none of the documents
+            if stats.counts and len(leaf.tokens) == 1:
+                known = stats.counts[0].scored[0], snapshot.totals[leaf.field].documents
+                self._counts.setdefault(Label(leaf.field, leaf.tokens[0]), known)
         counts = zip(shard.n.astype(int).tolist(), shard.N.astype(int).tolist(), strict=True)
         self._shard_counts = dict(zip(_places(self.native), counts, strict=True)) if native else {}
         self._freq, self._length = terms.freq.tolist(), terms.length.tolist()
@@ -55,11 +55,9 @@ class Breakdown:
             list(self._counts), n=[t.n for t in self.terms], N=[t.N for t in self.terms]
         )
 
-    def add(self, column: str, policy: Policy, bounding_query: BoundingQuery) -> Plan[None]:
-        verified, policy_stats = (
-            self.native if column == ENGINE else self.wide,
-            bounding_query.policy_stats,
-        )
+    def add(self, column: str, scorer: Scorer) -> Plan[None]:
+        policy, policy_stats = scorer.policy, scorer.query.stats
+        verified = self.native if column == ENGINE else self.wide
         yield from fetch_policy_stats.for_terms(self.snapshot, policy, self._distinct, policy_stats)
         yield from fetch_policy_stats.for_hits(self.snapshot, policy, verified, policy_stats)
         for term, idf in zip(
@@ -68,7 +66,7 @@ class Breakdown:
             term.idf[column] = idf
         if policy.lengths == "exact":
             self._exact_lengths = dict(
-                enumerate(verified.lengths(policy_stats).astype(int).tolist())
+                enumerate(verified.lengths(policy, policy_stats).astype(int).tolist())
             )
         term_scores = verified.term_scores(policy, policy_stats)
         parts = term_scores * verified.forest.influence(term_scores)[0]
@@ -80,7 +78,7 @@ class Breakdown:
         candidates = map(Candidate, scores, verified.engine_scores.tolist(), verified.hits)
         by_key = {key_of(candidate.hit): candidate for candidate in candidates}
         for key, rows in self._rows.items() if policy.stop else ():
-            if all(label.text in policy_stats.stop_tokens[label.field] for label in rows):
+            if all(label.text in policy_stats.stop_tokens.get(label.field, ()) for label in rows):
                 del by_key[key]
         self.candidates[column], self._contributions[column] = by_key, contributions
 

@@ -13,11 +13,14 @@ from reranker.comparison.evidence import Curve, Evidence, Failure, FieldStatisti
 from reranker.comparison.gather.columns import Columns, columns_for
 from reranker.comparison.gather.query_evidence import QueryGatherer, Statistics
 from reranker.errors import EngineError, InputError, RerankerError
-from reranker.query.body import Query, Search
+from reranker.query.body import CONTEXT, Query, Search
 from reranker.scoring.policy import Policy
 from reranker.scoring.rescoring import Key, key_of
+from reranker.stats.consistency import with_consistent_stats
 from reranker.stats.index_cache import IndexCache
-from reranker.stats.snapshot import Snapshot, with_consistent_stats
+from reranker.stats.layout import Layout
+from reranker.stats.snapshot import Snapshot
+from reranker.topk.search import rendered
 
 BATCH_HITS = 250  # queries times k, for one batch
 DEEP_RANKS_UP_TO = 10  # queries; with more, a document that left the top k just shows as below it
@@ -40,7 +43,7 @@ class Comparing:
     ) -> Plan[Evidence]:
         if not queries:
             raise InputError("Give at least one query to compare.")
-        layout = (yield from self.index_cache.knowledge(fresh=True)).layout
+        layout = (yield from self.index_cache.state(fresh=True)).layout
         columns, settings = columns_for(self.policies, layout.shards), self.request("any")
         if not settings.size:
             raise InputError("size must be at least 1.")
@@ -65,7 +68,7 @@ class Comparing:
         }
         if len(errors) == len(queries):
             raise next(iter(errors.values()))
-        fields = _fields(statistics)
+        fields = _fields(statistics, layout)
         return Evidence(
             engine=(yield from engine_name()),
             index=self.index_cache.name,
@@ -89,16 +92,19 @@ class Comparing:
         self, gatherer: Callable[[Snapshot, Search], QueryGatherer], id_: str, query: Query
     ) -> Plan[QueryEvidence | RerankerError]:
         try:
-            request = self.request(query)
+            request = self.request((yield from rendered(query)))
             return (
                 yield from with_consistent_stats(
                     self.index_cache,
                     lambda snapshot: gatherer(snapshot, request).run(id_, _text(query)),
                     self.routing,
+                    context=request.part(CONTEXT),
                 )
             )
         except RerankerError as error:
-            if isinstance(error, EngineError) and error.status not in (400, 500):
+            if isinstance(error, EngineError) and not (
+                isinstance(error, InputError) or error.status in (400, 500)
+            ):
                 raise  # the cluster's fault, not this query's
             return error
 
@@ -136,12 +142,14 @@ def _present(snapshot: Snapshot, ids: list[str]) -> Plan[list[Key]]:
     return sorted(map(key_of, keys), key=lambda key: places[key[1]])
 
 
-def _fields(statistics: Statistics) -> dict[str, FieldStatistics]:
-    return {
-        field: FieldStatistics(documents, average, *((mean.value, mean.exact) if mean else ()))
-        for field, (documents, average) in sorted(statistics.totals.items())
-        for mean in [statistics.means.get(field)]
-    }
+def _fields(statistics: Statistics, layout: Layout) -> dict[str, FieldStatistics]:
+    fields = {}
+    for name, (documents, average) in sorted(statistics.totals.items()):
+        mean, mapped = statistics.means.get(name), layout.fields.get(name)
+        value, exact = (mean.value, mean.exact) if mean else (None, None)
+        kind = mapped.type if mapped else "text"
+        fields[name] = FieldStatistics(documents, average, value, exact, kind)
+    return fields
 
 
 def _curves(columns: Columns, fields: dict[str, FieldStatistics]) -> list[Curve]:

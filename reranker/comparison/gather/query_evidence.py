@@ -1,79 +1,86 @@
 """One query under every column: each one's true top k, and how every document in them scores."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NamedTuple
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.comparison.evidence import ENGINE, Column, Document, Place, QueryEvidence
+from reranker.comparison.evidence import ENGINE, Document, Place, QueryEvidence
 from reranker.comparison.gather.breakdown import Breakdown
 from reranker.comparison.gather.columns import Columns
+from reranker.comparison.gather.excerpts import shown, text_paths
+from reranker.comparison.gather.marks import with_marks
 from reranker.errors import BudgetError
-from reranker.query import dsl
+from reranker.limits import MAX_RANK
 from reranker.query.body import Search
+from reranker.query.tree import to_dsl
 from reranker.scoring.policy_stats import MeanIdf
 from reranker.scoring.rescoring import Key, key_of
-from reranker.stats.documents import SharedExplanations, by_key, fetched
-from reranker.stats.scan import TITLES, title_of, values_at
+from reranker.stats.documents import TITLES, SharedExplanations, by_key, fetched
+from reranker.stats.index_cache import FieldStats
 from reranker.stats.snapshot import IndexChanged, Snapshot
-from reranker.topk import search as results
-from reranker.topk.fetcher import Candidate, Fetcher
-from reranker.topk.ranks import Standing, end_of_tie, standing
+from reranker.topk import ranks, rescore
+from reranker.topk.ranked import Asking, Prepared, Ranked, prepare, ranked, window_body
+from reranker.topk.ranks import Standing
+from reranker.topk.scorer import Candidate
+from reranker.topk.scoring_query import user_tree
 
 DEEP_RANKS_UP_TO_SIZE = 20
-_EXCERPT = 280  # characters
 
 
 @dataclass
 class Statistics:
     """What the queries have shown of each field."""
 
-    totals: dict[str, tuple[int, float]] = field(default_factory=dict)
+    totals: dict[str, FieldStats] = field(default_factory=dict)
     means: dict[str, MeanIdf] = field(default_factory=dict)
-
-
-class _Ranked(NamedTuple):
-    fetcher: Fetcher
-    best: list[Candidate]  # one more than k, to see whether a tie goes on
 
 
 @dataclass
 class QueryGatherer:
     columns: Columns
     named: Sequence[Key]
-    deep: bool
+    deep: bool  # also find the exact ranks of the documents that left a top
     statistics: Statistics
     snapshot: Snapshot
     request: Search
-
-    def __post_init__(self) -> None:
-        query = self.request.scoring_query(self.snapshot)
-        self.paths = _text_paths(self.snapshot, str(query))
-        self.wide = SharedExplanations(self.snapshot, query, True, [*TITLES, *self.paths])
-        several = self.snapshot.layout.shards > 1
-        self.native = SharedExplanations(self.snapshot, query, False, False) if several else None
+    also: Sequence[Key] = ()  # documents to score like those of another column's top
 
     def run(self, id_: str, text: str) -> Plan[QueryEvidence]:
-        snapshot, request = self.snapshot, self.request
-        found = yield from together([self._ranked(column) for column in self.columns])
-        ranked = dict(zip(self.columns, found, strict=True))
-        tops = {c: [key_of(best.hit) for best in r.best[: request.size]] for c, r in ranked.items()}
-        keys = list(dict.fromkeys([*(key for top in tops.values() for key in top), *self.named]))
-        sides = [side for side in (self.wide, self.native) if side]
-        wide, *native = yield from together([self._hits(keys, side) for side in sides])
-        known = {label: n for r in found for label, n in r.fetcher.bounding_query.terms.items()}
-        breakdown = Breakdown(snapshot, wide, native[0] if native else None, known)
-        for column, (fetcher, _) in ranked.items():
-            yield from breakdown.add(column.name, fetcher.policy, fetcher.bounding_query)
-            if fetcher.policy.counts != "live" or not self.statistics.means:
-                self.statistics.means |= fetcher.bounding_query.policy_stats.means
+        snapshot, request, layout = self.snapshot, self.request, self.snapshot.layout
+        # One more than k shows whether a tie goes on.
+        prepared = yield from prepare(
+            snapshot, request.resized(request.size + 1), [*self.columns.values()]
+        )
+        original, paths = prepared.query.original, text_paths(prepared.query.source, layout)
+        wide = SharedExplanations(snapshot, original, True, [*TITLES, *paths])
+        native = SharedExplanations(snapshot, original, False, False) if layout.shards > 1 else wide
+        sides = {column: native if column.name == ENGINE else wide for column in self.columns}
+        found = yield from together(
+            [
+                ranked(snapshot, prepared, policy, Asking(shared=sides[column]))
+                for column, policy in self.columns.items()
+            ]
+        )
+        columns = dict(zip(self.columns, found, strict=True))
+        tops = {
+            c: [key_of(best.hit) for best in r.page[: request.size]] for c, r in columns.items()
+        }
+        keys = list(
+            dict.fromkeys([*(k for top in tops.values() for k in top), *self.named, *self.also])
+        )
+        explaining = [wide, native] if any(side is not wide for side in sides.values()) else [wide]
+        hits, *on_shards = yield from together([self._hits(prepared, keys, s) for s in explaining])
+        breakdown = Breakdown(snapshot, hits, on_shards[0] if on_shards else None, prepared.query)
+        for column, (scorer, _, _) in columns.items():
+            yield from breakdown.add(column.name, scorer)
+            if scorer.policy.counts != "live" or not self.statistics.means:
+                self.statistics.means |= scorer.query.stats.means
         places = yield from together(
             [
-                self._places(r, keys, breakdown.candidates[column.name])
-                for column, r in ranked.items()
+                self._places(prepared, r, keys, breakdown.candidates[c.name])
+                for c, r in columns.items()
             ]
         )
         self.statistics.totals |= snapshot.totals
@@ -81,45 +88,32 @@ class QueryGatherer:
         for key in keys:
             matches = breakdown.matches(key)
             marked = sorted((breakdown.terms[match.term] for match in matches), key=lambda t: t.n)
-            title, excerpt = _shown(
-                wide[key].get("_source"), self.paths, [term.text for term in marked]
-            )
-            by_column = {
-                column.name: found[key] for column, found in zip(ranked, places, strict=True)
-            }
-            documents.append(
-                Document(
-                    *key,
-                    title,
-                    excerpt,
-                    matches,
-                    by_column,
-                    breakdown.factor(key),
-                    key in self.named,
-                )
-            )
+            title, excerpt = shown(hits[key].get("_source"), paths, [term.text for term in marked])
+            by_column = {c.name: at[key] for c, at in zip(columns, places, strict=True)}
+            factor, named = breakdown.factor(key), key in self.named
+            documents.append(Document(*key, title, excerpt, matches, by_column, factor, named))
+        sources = {name: layout.fields[name].path for name in layout.text_fields()}
+        documents = yield from with_marks(documents, breakdown.terms, sources, snapshot.routing)
         position = {key: at for at, key in enumerate(keys)}
         top = {column.name: [position[key] for key in top] for column, top in tops.items()}
-        return QueryEvidence(
-            id_, text, request.clause(snapshot), breakdown.terms, documents, top, request.window
-        )
+        query = to_dsl(user_tree(request, layout))
+        return QueryEvidence(id_, text, query, breakdown.terms, documents, top, request.window)
 
-    def _ranked(self, column: Column) -> Plan[_Ranked]:
-        request = self.request.resized(self.request.size + 1)
-        side = self.native if self.native and column.name == ENGINE else self.wide
-        found = yield from results.candidates(
-            self.snapshot, request, self.columns[column], {}, side
-        )
-        return _Ranked(*found)
-
-    def _hits(self, keys: list[Key], side: SharedExplanations) -> Plan[dict[Key, Json]]:
+    def _hits(
+        self, prepared: Prepared, keys: list[Key], side: SharedExplanations
+    ) -> Plan[dict[Key, Json]]:
         """The documents, each explained if the query matches it."""
-        snapshot, source = self.snapshot, {"_source": side.source}
+        snapshot, request, source = self.snapshot, self.request, {"_source": side.source}
         hits: dict[Key, Json] = {}
-        if self.request.has_choosers:  # a rescore scores only what it is handed
-            body = self.request.windowed(snapshot) | source | {"explain": True}
-            hits = by_key(
-                (yield from snapshot.search(body, index_wide=side.index_wide))["hits"]["hits"]
+        if request.window is not None and not self._is_plain:
+            body = window_body(snapshot, request) | source
+            hits = by_key((yield from snapshot.hits(body, index_wide=side.index_wide)))
+        elif request.rescorers:  # as if all were in its window, so that its terms show
+            body = rescore.weighted_body(request, [part.original for part in prepared.rescorers])
+            stages = [stage | {"window_size": len(keys)} for stage in body["rescore"]]
+            options = source | {"explain": True, "rescore": stages}
+            hits = yield from fetched(
+                snapshot, keys, side.query, options, index_wide=side.index_wide
             )
         hits |= yield from side.of([key for key in keys if key not in hits])
         hits |= yield from fetched(snapshot, [key for key in keys if key not in hits], None, source)
@@ -127,86 +121,92 @@ class QueryGatherer:
             raise IndexChanged
         return {key: hits[key] for key in keys}
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether a rank is just the number of documents with a higher score."""
+        request = self.request
+        return request.by_score_alone and not request.rescorers and not request.has_choosers
+
     def _places(
-        self, ranked: _Ranked, keys: list[Key], candidates: dict[Key, Candidate]
+        self, prepared: Prepared, column: Ranked, keys: list[Key], candidates: dict[Key, Candidate]
     ) -> Plan[dict[Key, Place]]:
-        fetcher, best = ranked
-        size, exact = self.request.size, self.request.window is None
-        if fetcher.policy.unmatched:
-            candidates |= yield from self._unmatched(
-                fetcher, [k for k in keys if k not in candidates]
+        scorer, request, page = column.scorer, self.request, column.page
+        exact, offset = request.window is None, scorer.query.offset
+        if scorer.policy.unmatched:
+            others = [key for key in keys if key not in candidates]
+            hits = yield from fetched(self.snapshot, others, scorer.query.unmatched, {})
+            candidates |= {key: Candidate.unmatched(hit) for key, hit in hits.items()}
+        if exact and not self._is_plain:
+            page = yield from self._down_to_the_named(prepared, column, candidates)
+        elif exact and scorer.query.finished_by_engine:
+            candidates |= yield from scorer.matching(
+                [k for k in candidates if candidates[k].matched]
             )
         standings: dict[Key, Standing] = {}
-        for _, group in groupby(enumerate(best, 1), key=lambda pair: pair[1].score):
+        for _, group in groupby(enumerate(page, 1), key=lambda pair: _tie_key(pair[1])):
             tie = list(group)
             first, last = tie[0][0], tie[-1][0]
-            if first > size:
+            if first > request.size and self._is_plain:
                 break
-            if size < last and exact:
-                last = max(last, (yield from _end_of_tie(fetcher, tie[0][1])))
+            if request.size < last and exact and self._is_plain:
+                last = max(last, (yield from _end_of_tie(column, tie[0][1].score)))
             for rank, candidate in tie:
                 standings[key_of(candidate.hit)] = Standing(rank, first, last)
-                if fetcher.policy.stop or key_of(candidate.hit) not in candidates:
-                    candidates[key_of(candidate.hit)] = candidate
-        deep = self.deep and fetcher.bounding_query.tight and size <= DEEP_RANKS_UP_TO_SIZE
-        lost = [
-            k
-            for k in keys
-            if k in candidates and k not in standings and exact and (deep or k in self.named)
-        ]
-        found = yield from together([self._standing(fetcher, candidates[key]) for key in lost])
+                candidates[key_of(candidate.hit)] = candidate
+        if request.min_score is not None and not request.rescorers:
+            candidates = {
+                k: c for k, c in candidates.items() if c.score + offset >= request.min_score
+            }
+        deep = self.deep and scorer.query.bound.tight and request.size <= DEEP_RANKS_UP_TO_SIZE
+        wanted = (key for key in keys if exact and self._is_plain and (deep or key in self.named))
+        lost = [key for key in wanted if key in candidates and key not in standings]
+        found = yield from together([self._standing(column, candidates[key]) for key in lost])
         standings |= {key: at for key, at in zip(lost, found, strict=True) if at}
-        return {key: _place(candidates.get(key), standings.get(key)) for key in keys}
+        return {key: _place(candidates.get(key), standings.get(key), offset) for key in keys}
 
-    def _standing(self, fetcher: Fetcher, candidate: Candidate) -> Plan[Standing | None]:
-        named = key_of(candidate.hit) in self.named
+    def _down_to_the_named(
+        self, prepared: Prepared, column: Ranked, candidates: dict[Key, Candidate]
+    ) -> Plan[list[Candidate]]:
+        """No count gives a rank in a sorted, collapsed or rescored list, so the list is read."""
+        scorer, page, size = column.scorer, column.page, prepared.request.size
+        most = min(scorer.budget, MAX_RANK, self.snapshot.layout.most_hits)
+        named = {key for key in self.named if key in candidates}
+        while len(page) == size and not named <= {key_of(candidate.hit) for candidate in page}:
+            if size >= most:
+                raise scorer.over_budget(2 * size)
+            size = min(10 * size, most)
+            deeper = prepared._replace(request=prepared.request.resized(size))
+            page = (
+                yield from ranked(
+                    self.snapshot, deeper, scorer.policy, Asking(shared=scorer.shared)
+                )
+            ).page
+        return page
+
+    def _standing(self, column: Ranked, candidate: Candidate) -> Plan[Standing | None]:
         try:
-            return (yield from standing(fetcher, candidate))
+            return (yield from ranks.standing(column.scorer, candidate))
         except BudgetError:
-            if named:
+            if key_of(candidate.hit) in self.named:
                 raise
             return None
 
-    def _unmatched(self, fetcher: Fetcher, keys: list[Key]) -> Plan[dict[Key, Candidate]]:
-        """Those of the documents that pass the query's filters."""
-        hits = yield from fetched(
-            self.snapshot, keys, dsl.unmatched_by(fetcher.bounding_query.original), {}
-        )
-        return {key: Candidate.unmatched(hit) for key, hit in hits.items()}
+
+def _tie_key(candidate: Candidate) -> object:
+    """Under a sort, hits tie only if their other sort values do too."""
+    values = candidate.hit.get("sort")
+    return candidate.score if values is None else values
 
 
-def _text_paths(snapshot: Snapshot, query: str) -> list[str]:
-    """Where documents keep the text that the query searches."""
-    texts = snapshot.layout.text_fields()
-    names = [name for name in texts if re.search(f"'{re.escape(name)}['^]", query)] or texts[:1]
-    return [
-        path
-        for name in names
-        for path in snapshot.layout.fields[name].sources
-        if path not in TITLES
-    ]
-
-
-def _shown(source: Json | None, paths: list[str], tokens: list[str]) -> tuple[str, str]:
-    """A document's title, and the stretch of its text around the first token that it shows."""
-    text = next(filter(None, (" ".join(map(str, values_at(source, path))) for path in paths)), "")
-    title = title_of(source, ())
-    text = text.removeprefix(title).lstrip()
-    lowered = text[:20_000].lower()
-    at = next((found for token in tokens if (found := lowered.find(token)) >= 0), 0)
-    start = text.find(" ", at - _EXCERPT // 3, at) + 1 if at > _EXCERPT // 2 else 0
-    end = start + _EXCERPT
-    return title or text[:80], "…" * (start > 0) + text[start:end] + "…" * (len(text) > end)
-
-
-def _end_of_tie(fetcher: Fetcher, member: Candidate) -> Plan[int]:
+def _end_of_tie(column: Ranked, score: float) -> Plan[int]:
     try:
-        return (yield from end_of_tie(fetcher, member))
+        return (yield from ranks.reaching(column.scorer, column.top, score))
     except BudgetError:
         return 0  # the tie then shows as far as it is known
 
 
-def _place(candidate: Candidate | None, at: Standing | None) -> Place:
+def _place(candidate: Candidate | None, at: Standing | None, offset: float) -> Place:
+    score = candidate.score + offset if candidate else None
     if candidate is None or at is None:
-        return Place(candidate.score if candidate else None)
-    return Place(candidate.score, at.rank, (at.first, at.last) if at.last > at.first else None)
+        return Place(score)
+    return Place(score, at.rank, (at.first, at.last) if at.last > at.first else None)

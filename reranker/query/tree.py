@@ -1,0 +1,171 @@
+"""A query as a tree, the one way to walk it, and the way back to the DSL."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reranker.cluster.plan import Json
+
+
+class _Node(Struct, frozen=True, eq=False):
+    """Nodes compare by identity, so that two equal clauses can have different weights."""
+
+
+class Text(_Node, frozen=True):
+    """A clause that may score with BM25, and whose terms are not known yet."""
+
+    kind: str
+    body: Json
+
+
+class Leaf(_Node, frozen=True):
+    """One BM25 score: a term, a phrase or a group of synonyms."""
+
+    field: str
+    tokens: tuple[str, ...]  # none where only the engine knows them
+    boost: float = 1.0
+    clause: Json | None = None  # that scores just this leaf, unless it is a plain term
+    uncertain: bool = False  # some shards leave it out of the query
+
+
+class Constant(_Node, frozen=True):
+    """A clause whose score has no IDF in it."""
+
+    clause: Json
+    boost: float = 1.0
+
+
+class Opaque(_Node, frozen=True):
+    """A clause with BM25 terms that we cannot write one by one."""
+
+    clause: Json
+    boost: float = 1.0
+
+
+class Bool(_Node, frozen=True):
+    must: tuple["Node", ...] = ()
+    should: tuple["Node", ...] = ()
+    filter: tuple["Node", ...] = ()
+    must_not: tuple["Node", ...] = ()
+    options: Json = {}
+
+
+class DisMax(_Node, frozen=True):
+    children: tuple["Node", ...]
+    tie_breaker: float = 0.0
+    options: Json = {}
+
+
+class Wrapper(_Node, frozen=True):
+    """A clause around one query, such as function_score or nested."""
+
+    kind: str
+    child: "Node"
+    options: Json
+    scores: bool = True  # the child's score has a part in the wrapper's
+    scripted: bool = False  # a script may read the child's score
+
+
+class Cover(_Node, frozen=True):
+    """Stands for a clause that the shards expand differently, and scores at least as it does."""
+
+    child: "Node"
+    clause: Json
+    tight: bool  # it scores just so, unless a term counts against a document
+
+
+Node: TypeAlias = Text | Leaf | Constant | Opaque | Bool | DisMax | Wrapper | Cover
+
+CHILD_KEYS = {"boosting": "positive", "constant_score": "filter"}  # any other's is `query`
+MATCH_ALL: Json = {"match_all": {}}
+NOTHING = Constant({"match_none": {}})
+
+
+def children(node: Node, *, filters: bool = False) -> tuple[Node, ...]:
+    """Those that score, and with `filters` also those that only select documents."""
+    match node:
+        case Bool():
+            return node.must + node.should + (node.filter + node.must_not if filters else ())
+        case DisMax():
+            return node.children
+        case Wrapper():
+            return (node.child,) if node.scores or filters else ()
+        case Cover():
+            return (node.child,)
+    return ()
+
+
+def walk(node: Node, *, filters: bool = False) -> Iterator[Node]:
+    """The node and all below it, parents first."""
+    nodes = [node]
+    for found in nodes:
+        yield found
+        nodes += children(found, filters=filters)
+
+
+def rebuilt(node: Node, change: Callable[[Node], Node], *, filters: bool = False) -> Node:
+    """The node with each of its `children` changed."""
+    match node:
+        case Bool():
+            roles = ("must", "should", "filter", "must_not")[: 4 if filters else 2]
+            return replace(node, **{r: tuple(map(change, getattr(node, r))) for r in roles})
+        case DisMax():
+            return replace(node, children=tuple(map(change, node.children)))
+        case Wrapper() | Cover() if children(node, filters=filters):
+            return replace(node, child=change(node.child))
+    return node
+
+
+def to_dsl(node: Node) -> Json:
+    match node:
+        case Text():
+            return {node.kind: node.body}
+        case Leaf():
+            return leaf_dsl(node, node.boost)
+        case Constant() | Opaque():
+            return boosted(node.clause, node.boost)
+        case Bool():
+            return bool_dsl(node, [*map(to_dsl, node.must)], [*map(to_dsl, node.should)])
+        case DisMax():
+            return dis_max_dsl([*map(to_dsl, node.children)], node.tie_breaker, node.options)
+        case Wrapper():
+            return wrapper_dsl(node, to_dsl(node.child))
+        case Cover():
+            return {"bool": {"must": to_dsl(node.child), "filter": node.clause}}
+
+
+def leaf_dsl(leaf: Leaf, boost: float, name: str | None = None) -> Json:
+    options: Json = {"boost": boost} if name is None else {"boost": boost, "_name": name}
+    if leaf.clause:
+        return {"bool": options | {"must": leaf.clause}}
+    options["value"] = leaf.tokens[0]
+    return {"term": {leaf.field: options}}
+
+
+def bool_dsl(node: Bool, must: list[Json], should: list[Json]) -> Json:
+    """The node, with these in the place of its scoring clauses."""
+    filters, excluded = [*map(to_dsl, node.filter)], [*map(to_dsl, node.must_not)]
+    roles = {"must": must, "should": should, "filter": filters, "must_not": excluded}
+    return {"bool": node.options | {role: some for role, some in roles.items() if some}}
+
+
+def dis_max_dsl(queries: list[Json], tie_breaker: float, options: Json) -> Json:
+    return {"dis_max": options | {"queries": queries, "tie_breaker": tie_breaker}}
+
+
+def wrapper_dsl(node: Wrapper, child: Json) -> Json:
+    return {node.kind: node.options | {CHILD_KEYS.get(node.kind, "query"): child}}
+
+
+def boosted(query: Json, boost: float) -> Json:
+    return query if boost == 1 else {"bool": {"must": query, "boost": boost}}
+
+
+def constant_score(where: Json, score: float) -> Json:
+    return {"constant_score": {"filter": where, "boost": score}}
+
+
+def without(body: Json, *keys: str) -> Json:
+    return {key: value for key, value in body.items() if key not in keys}

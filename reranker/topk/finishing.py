@@ -1,0 +1,192 @@
+"""Has the engine sort, collapse, page and rescore the weighted query, as it would the user's."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import UnsupportedError
+from reranker.query.body import BY_SCORE, WINDOW_ADVICE, Search
+from reranker.query.parser import listed, number, objects, reads_score
+from reranker.query.tree import constant_score
+from reranker.scoring.rescoring import key_of
+from reranker.stats.documents import any_of
+from reranker.stats.snapshot import IndexChanged
+from reranker.topk import rescore
+from reranker.topk.bounding_query import MARGIN
+from reranker.topk.collector import Top, top
+from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.scoring_query import with_names_of
+from reranker.topk.weighted_query import ZERO
+
+_FIRST_PINNED = 50
+
+
+class Scale(NamedTuple):
+    """Between the policy's scores and those of the query that the engine is sent."""
+
+    to_engine: Callable[[float], float]
+    from_engine: Callable[[float], float]
+
+    @staticmethod
+    def shifted(shift: float, zero: float = 0.0) -> "Scale":
+        """An engine's score below `zero` stands for 0."""
+        return Scale(lambda ours: ours + shift, lambda its: (its if its >= zero else 0.0) - shift)
+
+    def hits(self, found: Json, sort: Any = None) -> Json:
+        """A reply's `hits` object, with the policy's scores."""
+        keys = [key if isinstance(key, str) else next(iter(key)) for key in listed(sort)]
+        best = found.get("max_score")
+        hits = [self._hit(hit, keys) for hit in found["hits"]]
+        return found | {"max_score": best if best is None else self.from_engine(best), "hits": hits}
+
+    def _hit(self, hit: Json, keys: list[str]) -> Json:
+        hit = dict(hit)
+        if hit.get("_score") is not None:
+            hit["_score"] = self.from_engine(hit["_score"])
+        if "sort" in hit:
+            hit["sort"] = [
+                self.from_engine(value) if keys[at : at + 1] == ["_score"] else value
+                for at, value in enumerate(hit["sort"])
+            ]
+        return hit
+
+
+def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: Json) -> Plan[Top]:
+    """Its `best` is the page that the request asks for."""
+    query, explicit = scorer.query, request.sort not in ((), (BY_SCORE,))
+    zeros_in_order = not explicit and "search_after" not in request.body
+    exact = query.exact_query(zeros_in_order=zeros_in_order)
+    seconds = [other.query.exact_query() for other in rescorers]
+    if rescorers and not all(bound and not bound.shift for bound in [exact, *seconds]):
+        return (yield from rescore.rescored_here(scorer, rescorers, request))
+    body = extras | rescore.weighted_body(request, [bound.query for bound in seconds if bound])
+    if not _reads_scores(request) and not (exact and request.body.get("track_scores")):
+        plain = query.with_unmatched(query.expansion.original)
+        reply = yield from _search(scorer, request, plain, Scale.shifted(0.0), body)
+        page = yield from _candidates(scorer, reply["hits"]["hits"])
+        return Top(page, reply=reply)
+    if _script_reads_score(request) and (exact is None or exact.shift):
+        raise _refusal("A script sort that reads _score", scorer)
+    if exact is None:
+        return (yield from _pinned(scorer, request))
+    scale = Scale.shifted(exact.shift, ZERO * (zeros_in_order and query.keeps_order_of_zeros))
+    reply = yield from _search(scorer, request, exact.query, scale, body | {"track_scores": True})
+    page = yield from _candidates(scorer, reply["hits"]["hits"])
+    if rescorers:
+        page = yield from rescore.as_engine_rescored(
+            page, rescorers, request, lambda c: abs(c.score - c.hit["_score"])
+        )
+    for score, _, hit, *_ in page:
+        doubt = MARGIN * (abs(hit["_score"]) + 2 * abs(exact.shift) + query.offset) + ZERO
+        if abs(score + query.offset - hit["_score"]) > doubt:
+            raise IndexChanged
+    return Top(page if explicit or "search_after" in request.body else ordered(page), reply=reply)
+
+
+def thresholds(request: Search, scale: Scale) -> Json:
+    """The keys of the body that hold a score, as the engine must be given them."""
+    body: Json = {}
+    if request.min_score is not None:
+        body["min_score"] = scale.to_engine(request.min_score)
+    if after := request.body.get("search_after"):
+        keys = [key.field for key in request.sort]
+        body["search_after"] = [
+            scale.to_engine(number(value, "search_after", -math.inf))
+            if keys[at : at + 1] == ["_score"]
+            else value
+            for at, value in enumerate(after)
+        ]
+    return body
+
+
+def _search(scorer: Scorer, request: Search, query: Json, scale: Scale, body: Json) -> Plan[Json]:
+    """The engine's reply, with the policy's scores."""
+    body = request.part(("sort", "collapse", "track_scores")) | body | thresholds(request, scale)
+    body |= {"from": request.offset, "size": request.size}
+    body["query"] = with_names_of(scorer.query.expansion.original, query)
+    body = {"_source": False, "track_total_hits": False} | scorer.details | body
+    reply = yield from scorer.snapshot.search(body, index_wide=scorer.index_wide)
+    found = scale.hits(reply["hits"], request.body.get("sort"))
+    groups = objects(request.body.get("collapse", {}).get("inner_hits"), "inner_hits")
+    sorts = {group.get("name"): group.get("sort") for group in groups}
+    for hit in found["hits"] if groups else ():
+        hit["inner_hits"] = {
+            name: {"hits": scale.hits(inner["hits"], sorts.get(name))}
+            for name, inner in hit.get("inner_hits", {}).items()
+        }
+    return reply | {"hits": found}
+
+
+def _candidates(scorer: Scorer, hits: list[Json]) -> Plan[list[Candidate]]:
+    """The hits, each scored anew from the explanation of the user's own query."""
+    found = yield from scorer.without_details().matching([key_of(hit) for hit in hits])
+    if len(found) < len(hits) and not scorer.policy.unmatched:
+        raise IndexChanged
+    if hits:
+        yield from scorer.confirm()
+    elif not scorer.snapshot.fresh:
+        raise IndexChanged  # no hit has checked what came from the cache
+    return [found.get(key_of(hit), Candidate.unmatched(hit))._replace(hit=hit) for hit in hits]
+
+
+def _pinned(scorer: Scorer, request: Search) -> Plan[Top]:
+    """Where no query scores as the policy does, the best documents are sent with their ranks.
+
+    A rank is written in binary, as a constant for each bit, so that any number takes few clauses.
+    """
+    if "inner_hits" in request.body.get("collapse", ()):
+        raise _refusal("The inner_hits of collapse", scorer)
+    offset, wanted = scorer.query.offset, max(4 * request.end, _FIRST_PINNED)
+    while True:
+        found = yield from top(scorer.without_details(), wanted)
+        scores = sorted({candidate.score + offset for candidate in found.best})
+        ranks = {key_of(c.hit): bisect_left(scores, c.score + offset) for c in found.best}
+        bits = [
+            constant_score(
+                any_of(scorer.snapshot, [k for k, r in ranks.items() if r >> bit & 1]), 2**bit
+            )
+            for bit in range(len(scores).bit_length())
+        ]
+        query = {"bool": {"filter": any_of(scorer.snapshot, ranks), "should": bits}}
+        reply = yield from _search(scorer, request, query, _by_rank(scores), {"track_scores": True})
+        hits = reply["hits"]["hits"]
+        first_by_score = request.sort[:1] in ((), (BY_SCORE,))
+        full = first_by_score and len(hits) == request.size and hits[-1]["_score"] > scores[0]
+        below_minimum = request.min_score is not None and scores and scores[0] < request.min_score
+        if full or below_minimum or len(found.best) < wanted:
+            by_key = {key_of(candidate.hit): candidate for candidate in found.best}
+            found.best = [by_key[key_of(hit)]._replace(hit=hit) for hit in hits]
+            found.reply = None
+            return found
+        if wanted >= scorer.budget:
+            raise scorer.over_budget((yield from scorer.count(scorer.query.expansion.original)))
+        wanted = min(4 * wanted, scorer.budget)
+
+
+def _by_rank(scores: list[float]) -> Scale:
+    def to_engine(score: float) -> float:
+        rank = bisect_left(scores, score)
+        return rank if scores[rank : rank + 1] == [score] else rank - 0.5
+
+    return Scale(to_engine, lambda rank: scores[round(rank)])
+
+
+def _reads_scores(request: Search) -> bool:
+    by_score = not request.sort or any(key.field == "_score" for key in request.sort)
+    grouped = "inner_hits" in request.body.get("collapse", ())
+    return by_score or grouped or request.min_score is not None or _script_reads_score(request)
+
+
+def _script_reads_score(request: Search) -> bool:
+    keys = (key for key in listed(request.body.get("sort")) if isinstance(key, dict))
+    scripts = (holder for key in keys for holder in objects(key.get("_script"), "_script"))
+    return any(reads_score(holder.get("script")) for holder in scripts)
+
+
+def _refusal(what: str, scorer: Scorer) -> UnsupportedError:
+    return UnsupportedError(
+        f"{what} needs the engine to score this query just as {scorer.policy} does, which no query "
+        f"makes it do. {WINDOW_ADVICE}"
+    )

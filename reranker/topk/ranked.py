@@ -1,0 +1,129 @@
+"""The hits that a search body selects under a policy, before they are dressed as a reply."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.query.body import CHOOSERS, Search
+from reranker.query.index_wide import counting_too
+from reranker.query.tree import Text, to_dsl, walk
+from reranker.scoring.policy import Policy
+from reranker.scoring.policy_stats import PolicyStats
+from reranker.scoring.reply import ranked as reranked
+from reranker.stats import fetch_policy_stats
+from reranker.stats.documents import SharedExplanations
+from reranker.stats.snapshot import Snapshot
+from reranker.topk import scoring_query
+from reranker.topk.collector import Top, top
+from reranker.topk.expansion import Expansion, expand
+from reranker.topk.finishing import finished
+from reranker.topk.rewritten import may_blend
+from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.weighted_query import weighted
+
+_WINDOW_KEYS = ("rescore", "collapse", "sort", "search_after", "min_score", "post_filter")
+
+
+class Prepared(NamedTuple):
+    """A search with its queries expanded, once for all policies."""
+
+    request: Search
+    query: Expansion
+    rescorers: list[Expansion]
+
+    @property
+    def provable(self) -> bool:
+        every = self.query, *self.rescorers
+        return self.request.window is None and all(part.index_wide for part in every)
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What a caller wants of the searches that rank."""
+
+    details: Json = field(default_factory=dict)  # what each hit should hold
+    extras: Json = field(default_factory=dict)  # for one search that matches as the query does
+    batched: bool = False
+    shared: SharedExplanations | None = None
+
+
+class Ranked(NamedTuple):
+    scorer: Scorer
+    top: Top
+    page: list[Candidate]  # their scores leave out the query's offset
+
+
+def prepare(snapshot: Snapshot, request: Search, policies: list[Policy]) -> Plan[Prepared]:
+    layout = snapshot.layout
+    trees = [scoring_query.scoring_tree(request, layout)]
+    trees += [scoring_query.rescore_tree(rescorer, layout) for rescorer in request.rescorers]
+    for tree in trees if request.window is None else ():
+        scoring_query.refuse_unprovable(request, tree)
+    texts = (node for tree in trees for node in walk(tree) if isinstance(node, Text))
+    if layout.shards > 1 and len(trees) > 1 and any(map(may_blend, texts)):
+        # Shards pool one n for each term, and a later query's takes the place of an earlier one's.
+        trees = [counting_too(tree, trees[at + 1 :]) for at, tree in enumerate(trees)]
+    as_engine = layout.shards == 1 and all(policy.scores_as_engine for policy in policies)
+    if request.window is not None or as_engine:
+        query, *rescorers = (Expansion.skipped(snapshot, tree) for tree in trees)
+    else:
+        query, *rescorers = yield from together([expand(snapshot, tree) for tree in trees])
+    return Prepared(request, query, rescorers)
+
+
+def ranked(
+    snapshot: Snapshot,
+    prepared: Prepared,
+    policy: Policy,
+    asking: Asking,
+    stats: PolicyStats | None = None,
+) -> Plan[Ranked]:
+    request, shared, stats = prepared.request, asking.shared, stats or PolicyStats()
+    index_wide = shared.index_wide if shared else True
+    query = yield from weighted(snapshot, policy, prepared.query, stats)
+    shared = None if policy.stop else shared  # it explains another query
+    scorer = Scorer(snapshot, query, request.budget, index_wide, asking.details, shared)
+    if request.window is not None:
+        return (yield from _of_window(scorer, request, asking))
+    if not request.size:
+        return Ranked(scorer, Top(), [])
+    if request.rescorers or not request.by_score_alone:
+        rescorers = []
+        for expansion in prepared.rescorers:
+            again = yield from weighted(snapshot, policy, expansion, stats)
+            rescorers.append(Scorer(snapshot, again, request.budget, index_wide))
+        found = yield from finished(scorer, rescorers, request, asking.extras)
+        return Ranked(scorer, found, found.best)
+    found = yield from top(scorer, request.end, asking.extras, batched=asking.batched)
+    if request.min_score is not None:
+        found.best = [c for c in found.best if c.score + query.offset >= request.min_score]
+    return Ranked(scorer, found, found.best[request.offset :])
+
+
+def window_body(snapshot: Snapshot, request: Search) -> Json:
+    """The user's own search, for as many hits as the window."""
+    layout = snapshot.layout
+    tree = scoring_query.without_inner_hits(scoring_query.user_tree(request, layout))
+    query = scoring_query.counting_every_field(scoring_query.index_wide(tree, layout), layout)
+    body = {"query": query, "size": request.window, "explain": True, "track_scores": True}
+    if request.post_filter:
+        body["post_filter"] = to_dsl(scoring_query.without_inner_hits(request.post_filter))
+    return request.part((*CHOOSERS, *_WINDOW_KEYS, "indices_boost")) | body
+
+
+def _of_window(scorer: Scorer, request: Search, asking: Asking) -> Plan[Ranked]:
+    snapshot, policy, stats = scorer.snapshot, scorer.policy, scorer.query.stats
+    body = window_body(snapshot, request) | {"_source": False, "track_total_hits": False}
+    reply = yield from snapshot.search(body | asking.extras, index_wide=scorer.index_wide)
+    verified = scorer.verified(reply["hits"]["hits"])
+    yield from fetch_policy_stats.for_hits(snapshot, policy, verified, stats)
+    descending = [key.descending for key in request.sort]
+    ranking = reranked(reply, verified, verified.scores(policy, stats), policy, {}, descending)
+    hits = ranking.to_response()["hits"]["hits"]
+    found = [Candidate(h.score, h.engine_score, hit) for h, hit in zip(ranking, hits, strict=True)]
+    if policy.unmatched and request.by_score_alone:
+        hits = yield from scorer.hits({"query": scorer.query.unmatched, "size": request.end})
+        found = ordered([*found, *map(Candidate.unmatched, hits)])
+    best = found[: request.end]
+    return Ranked(scorer, Top(best, reply=reply), best[request.offset :])

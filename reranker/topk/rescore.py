@@ -1,0 +1,138 @@
+"""`rescore` under a policy: both the first pass and the rescore queries are weighted."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, product
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import LimitError, UnsupportedError
+from reranker.query.body import WINDOW_ADVICE, Rescorer, Search
+from reranker.query.parser import listed
+from reranker.scoring.rescoring import Key, key_of
+from reranker.stats import probes
+from reranker.stats.snapshot import IndexChanged
+from reranker.topk.collector import Top, top
+from reranker.topk.scorer import Candidate, Scorer, ordered
+
+_MODES: dict[str, Callable[[float, float], float]] = {
+    "total": lambda first, second: first + second,
+    "multiply": lambda first, second: first * second,
+    "avg": lambda first, second: (first + second) / 2,
+    "max": max,
+    "min": min,
+}
+
+
+def weighted_body(request: Search, queries: list[Json]) -> Json:
+    """The body's `rescore`, with these in the place of its queries."""
+    stages = [
+        stage | {"query": stage["query"] | {"rescore_query": query}}
+        for stage, query in zip(listed(request.body.get("rescore")), queries, strict=True)
+    ]
+    return {"rescore": stages} if stages else {}
+
+
+def as_engine_rescored(
+    firsts: list[Candidate],
+    rescorers: list[Scorer],
+    request: Search,
+    error: Callable[[Candidate], float],
+) -> Plan[list[Candidate]]:
+    """A reply does not say which windows a hit was in, so each takes the way of least `error`."""
+    seconds = yield from _seconds(firsts, rescorers)
+
+    def ways(first: Candidate) -> Iterator[Candidate]:
+        for inside in product((True, False), repeat=len(rescorers)):
+            candidate = first
+            for stage, found, within in zip(request.rescorers, seconds, inside, strict=True):
+                candidate = _combined(
+                    stage, candidate, found.get(key_of(first.hit)) if within else None
+                )
+            yield candidate
+
+    return [min(ways(first), key=error) for first in firsts]
+
+
+def rescored_here(scorer: Scorer, rescorers: list[Scorer], request: Search) -> Plan[Top]:
+    """For scores that the engine cannot combine, as a negative one: each shard's window is read."""
+    if "collapse" in request.body or any(s.query.offset for s in (scorer, *rescorers)):
+        what = "collapse" if "collapse" in request.body else "a score for absent terms"
+        raise UnsupportedError(
+            f"Under {scorer.policy}, rescore cannot go with {what}. {WINDOW_ADVICE}"
+        )
+    each = max(request.end, *(stage.window for stage in request.rescorers))
+    firsts = yield from _best_of_each_shard(scorer, each)
+    if request.min_score is not None:
+        firsts = [candidate for candidate in firsts if candidate.score >= request.min_score]
+    seconds = yield from _seconds(firsts, rescorers)
+    best: list[Candidate] = []
+    for _, group in groupby(sorted(firsts, key=_shard), key=_shard):
+        shard = ordered(group)
+        for stage, found in zip(request.rescorers, seconds, strict=True):
+            shard = ordered(
+                _combined(
+                    stage, first, found.get(key_of(first.hit)) if rank < stage.window else None
+                )
+                for rank, first in enumerate(shard)
+            )
+        best += shard
+    return Top(ordered(best)[request.offset : request.end], unseen=math.inf)
+
+
+def _best_of_each_shard(scorer: Scorer, each: int) -> Plan[list[Candidate]]:
+    snapshot = scorer.snapshot
+    if snapshot.layout.shards == 1:
+        best = (yield from top(scorer, each)).best
+        return [candidate._replace(hit=candidate.hit | {"_shard": ""}) for candidate in best]
+    if each * snapshot.layout.shards > min(scorer.budget, snapshot.layout.most_hits):
+        raise LimitError(
+            f"Under {scorer.policy}, the rescore's window of each shard must be read, and "
+            f"{each:,} hits from each of {snapshot.layout.shards} are too many. Narrow window_size."
+        )
+    exact = scorer.query.exact_query(zeros_in_order=True)
+    if exact is None:
+        return (yield from _best_until_each_shard_is_full(scorer, each))
+    # Only an explained hit names its shard, and an unmatched one is not explained below.
+    body = probes.best_of_each_shard(snapshot, exact.query, each) | scorer.details
+    body |= {"explain": bool(scorer.policy.unmatched), "track_total_hits": False}
+    hits = probes.marked_hits(snapshot, (yield from snapshot.search({"_source": False} | body)))
+    found = yield from scorer.matching([key_of(hit) for hit in hits])
+    if len(found) < len(hits) and not scorer.policy.unmatched:
+        raise IndexChanged
+    yield from scorer.confirm()
+    return [found.get(key_of(hit), Candidate.unmatched(hit)) for hit in hits]
+
+
+def _best_until_each_shard_is_full(scorer: Scorer, each: int) -> Plan[list[Candidate]]:
+    shards = scorer.snapshot.layout.shards
+    wanted = 2 * each * shards
+    while True:
+        best = (yield from top(scorer, wanted)).best
+        groups = [[*group][:each] for _, group in groupby(sorted(best, key=_shard), key=_shard)]
+        if len(best) < wanted or sum(map(len, groups)) == each * shards:
+            return [candidate for group in groups for candidate in group]
+        if wanted >= scorer.budget:
+            raise scorer.over_budget(4 * wanted)
+        wanted = min(4 * wanted, scorer.budget)
+
+
+def _seconds(
+    firsts: Sequence[Candidate], rescorers: list[Scorer]
+) -> Plan[list[dict[Key, Candidate]]]:
+    keys = [key_of(candidate.hit) for candidate in firsts]
+    return together([rescorer.matching(keys) for rescorer in rescorers])
+
+
+def _combined(stage: Rescorer, first: Candidate, second: Candidate | None) -> Candidate:
+    """`second` is None outside the window, and where the rescore query does not match."""
+    score, engine_score = (stage.query_weight * value for value in first[:2])
+    if second:
+        combine, weight = _MODES[stage.mode], stage.rescore_query_weight
+        score = combine(score, weight * second.score)
+        engine_score = combine(engine_score, weight * second.engine_score)
+    return Candidate(score, engine_score, first.hit, first.matched)
+
+
+def _shard(candidate: Candidate) -> str:
+    return str(candidate.hit.get("_shard"))

@@ -1,0 +1,150 @@
+"""The terms of any clause, from the query that each shard rewrites it to."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import EngineError
+from reranker.query import lucene
+from reranker.query.tree import (
+    NOTHING,
+    Bool,
+    Constant,
+    Cover,
+    DisMax,
+    Leaf,
+    Node,
+    Opaque,
+    Text,
+    to_dsl,
+    walk,
+)
+from reranker.scoring.labels import label
+from reranker.stats.snapshot import Snapshot
+from reranker.topk.spelling import options_of, profiled, spellings, term_leaf
+
+MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
+_FUZZY_WORD = re.compile(r'(?<!")~')  # after a quote, it is a phrase's slop
+_EXPANSIONS = 50  # the most terms that a fuzzy word or a prefix becomes on a shard, by default
+
+
+class Rewritten(NamedTuple):
+    tree: Node
+    blended: bool = False  # its terms may score with an n that is not their own
+    groups: tuple[str, ...] = ()  # the synonym groups and phrases that all shards print alike
+
+
+def rewritten(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
+    clause = to_dsl(text)
+    try:
+        shards = yield from profiled(snapshot, clause)
+        return (yield from _read(snapshot, text, shards))
+    except lucene.Unreadable:
+        return Rewritten(Opaque(clause))
+    except EngineError as error:
+        if "profile" not in str(error):  # it is refused under document-level security
+            raise
+        return Rewritten(Opaque(clause))
+
+
+def _read(snapshot: Snapshot, text: Text, shards: list[tuple[str, Json]]) -> Plan[Rewritten]:
+    clause, layout, options = to_dsl(text), snapshot.layout, options_of(text)
+    words = str(options.get("query", ""))
+    patterns = "prefix" in f"{text.kind} {options.get('type')}" or (
+        text.kind.endswith("query_string") and not set(words).isdisjoint("*?[{/<>")
+    )
+    printed: dict[str, bool] = {}
+
+    def placeholder(description: str, scoring: bool) -> Node:
+        printed[description] = scoring
+        field = label(description, 0, 0, layout.colon_fields).field
+        return Leaf(field, (), clause=clause) if scoring else Constant(clause)
+
+    reader = lucene.Reader(lambda term: term_leaf(layout, term), placeholder, patterns)
+    roots = [tree for _, root in shards if (tree := reader.read(root)) is not NOTHING]
+    leaves = [node for root in roots for node in walk(root) if isinstance(node, Leaf)]
+    alike = len({root["description"] for _, root in shards} - {""}) == 1
+    groups = tuple(filter(printed.get, printed)) if alike else ()
+    lone = all(isinstance(root, Leaf) and not root.tokens for root in roots)
+    if lone and len({leaf.field for leaf in leaves}) == 1:
+        return Rewritten(Leaf(leaves[0].field, (), clause=clause), groups=groups)
+    if not leaves and not (patterns and printed):  # a boosted pattern may turn out to be a term
+        return Rewritten(Constant(clause))
+    spelled = yield from spellings(snapshot, text, printed)
+    reader = lucene.Reader(reader.term, lambda description, _: spelled[description], patterns)
+    trees: dict[str, list[Node]] = {index.name: [] for index in layout.indices}
+    for index, root in shards:
+        trees[index].append(reader.read(root))
+    merged = {index: _merged(some, text) for index, some in trees.items()}
+    tree = next(iter(merged.values()))
+    if len(_distinct(merged.values())) > 1:
+        tree = Bool(should=tuple(_only_in(index, tree) for index, tree in merged.items()))
+    if sum(1 for _ in walk(tree, filters=True)) > MOST_LEAVES:
+        raise lucene.Unreadable
+    return Rewritten(tree, may_blend(text), groups)
+
+
+def _merged(trees: list[Node], text: Text) -> Node:
+    """One tree for all of an index's shards, whose fuzzy words have expanded to different terms."""
+    chooses = text.kind == "more_like_this"  # it picks terms by each shard's own counts
+    trees = _distinct(tree for tree in trees if chooses or tree is not NOTHING)
+    if len(trees) < 2:
+        return trees[0] if trees else NOTHING
+    # A term is then missing from a shard's tree only if none of its documents has it.
+    whole = not chooses and not any(_may_be_cut_short(t, text) for t in trees)
+    sums = [_terms_of_sum(tree) for tree in trees]
+    boosts: dict[tuple[str, tuple[str, ...]], list[Leaf]] = {}
+    for leaf in (leaf for leaves in sums for leaf in leaves or ()):
+        boosts.setdefault((leaf.field, leaf.tokens), []).append(leaf)
+    if None in sums or any(len({leaf.boost for leaf in same}) > 1 for same in boosts.values()):
+        plain = all(n.tokens[1:] == () and n.tokens for t in trees for n in _leaves(t))
+        return Cover(DisMax(tuple(trees)), to_dsl(text), tight=whole and plain)
+    union = Bool(
+        should=tuple(
+            msgspec.structs.replace(same[0], uncertain=not whole and len(same) < len(trees))
+            for same in boosts.values()
+        )
+    )
+    return union if whole else Cover(union, to_dsl(text), tight=False)
+
+
+def _terms_of_sum(tree: Node) -> list[Leaf] | None:
+    """The terms, if the tree is just a choice of different ones."""
+    is_choice = isinstance(tree, Bool) and not (tree.must or tree.filter or tree.must_not)
+    nodes = tree.should if isinstance(tree, Bool) and is_choice and not tree.options else (tree,)
+    terms = [node for node in nodes if isinstance(node, Leaf) and len(node.tokens) == 1]
+    return terms if len({(leaf.field, leaf.tokens) for leaf in terms}) == len(nodes) else None
+
+
+def _may_be_cut_short(tree: Node, text: Text) -> bool:
+    options = options_of(text)
+    most = options.get("max_expansions") or options.get("fuzzy_max_expansions") or _EXPANSIONS
+    nodes = [node for node in walk(tree, filters=True) if isinstance(node, Leaf | Constant)]
+    by_field = Counter(node.field for node in nodes if isinstance(node, Leaf))
+    constants = len(nodes) - by_field.total()  # a term too far from a short word scores 0
+    rewrites = options.keys() & {"rewrite", "fuzzy_rewrite"}
+    return bool(rewrites) or max(by_field.values(), default=0) + constants >= int(most)
+
+
+def may_blend(text: Text) -> bool:
+    options = options_of(text)
+    fuzzy = text.kind == "fuzzy" or str(options.get("fuzziness", 0)) != "0"
+    if text.kind.endswith("query_string"):  # there, `fuzziness` only says what a bare ~ means
+        fuzzy = bool(_FUZZY_WORD.search(str(options.get("query"))))
+    return fuzzy or options.get("type") == "cross_fields" or "rewrite" in options
+
+
+def _only_in(index: str, tree: Node) -> Node:
+    return Bool(must=(tree,), filter=(Constant({"term": {"_index": index}}),))
+
+
+def _leaves(tree: Node) -> list[Leaf]:
+    return [node for node in walk(tree) if isinstance(node, Leaf)]
+
+
+def _distinct(trees: Iterable[Node]) -> list[Node]:
+    return list({msgspec.json.encode(to_dsl(tree)): tree for tree in trees}.values())

@@ -1,0 +1,220 @@
+"""Scores chosen documents under a policy, from the engine's explanation of the user's query."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import BudgetError, UnsupportedError
+from reranker.query.body import WINDOW_ADVICE
+from reranker.query.tree import Opaque, Wrapper
+from reranker.scoring import parity
+from reranker.scoring.forest import Terms
+from reranker.scoring.idf import Floats
+from reranker.scoring.policy import Policy
+from reranker.scoring.policy_stats import PolicyStats
+from reranker.scoring.rescoring import Key, Verified, key_of
+from reranker.stats import fetch_policy_stats, term_stats
+from reranker.stats.documents import SharedExplanations, fetched
+from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.topk.weighted_query import WeightedQuery
+
+MOST_EXPLAINED_AT_ONCE = 500
+MOST_SHARED = 200
+COMMON = 1 / 3  # the share of documents past which a term's weight is sensitive to its count
+_MOST_DOUBTFUL_MEANS = 3
+
+
+class Candidate(NamedTuple):
+    score: float
+    engine_score: float
+    hit: Json
+    matched: bool = True
+    if_mean_errs: Sequence[float] = ()  # its score under each of `Scorer.erring_means`
+
+    @staticmethod
+    def unmatched(hit: Json) -> "Candidate":
+        return Candidate(0.0, 0.0, hit, matched=False)
+
+
+class Pick(NamedTuple):
+    key: Key
+    score: float  # under the query that picked it
+
+
+def ordered(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
+
+
+@dataclass
+class Scorer:
+    snapshot: Snapshot
+    query: WeightedQuery
+    budget: int
+    index_wide: bool = True
+    details: Json = field(default_factory=dict)  # such as _source, for the hits that it fetches
+    shared: SharedExplanations | None = None
+    _shown: set[tuple[str, str]] = field(default_factory=set)  # terms whose n a hit has confirmed
+
+    @property
+    def policy(self) -> Policy:
+        return self.query.policy
+
+    def without_details(self) -> "Scorer":
+        return replace(self, details={})
+
+    def hits(self, body: Json) -> Plan[list[Json]]:
+        return self.snapshot.hits(body, index_wide=self.index_wide)
+
+    def count(self, query: Json) -> Plan[int]:
+        return self.snapshot.count(query, index_wide=self.index_wide)
+
+    def picks(self, query: Json, size: int) -> Plan[list[Pick]]:
+        found: list[Pick] = []
+
+        def keep(hits: list[Json]) -> Plan[None]:
+            found.extend(Pick(key_of(hit), hit["_score"]) for hit in hits)
+            yield from ()
+
+        page = self.snapshot.layout.most_hits
+        if size <= page:
+            yield from keep((yield from self.hits({"query": query, "size": size})))
+        else:
+            body = {"query": query, "size": page, "sort": ["_score"]}
+            yield from self.snapshot.each_page(body, keep, size, index_wide=self.index_wide)
+        return found[:size]
+
+    def explained(self, keys: Sequence[Key]) -> Plan[list[Candidate]]:
+        """Documents that are known to match, in the order given."""
+        found = yield from self.matching(keys)
+        if len(found) < len(keys):
+            raise IndexChanged
+        return [found[key] for key in keys]
+
+    def matching(self, keys: Sequence[Key]) -> Plan[dict[Key, Candidate]]:
+        """Those of the documents that the query matches."""
+        found: dict[Key, Candidate] = {}
+        for start in range(0, len(keys), MOST_EXPLAINED_AT_ONCE):
+            some = keys[start : start + MOST_EXPLAINED_AT_ONCE]
+            if self.shared and len(keys) <= MOST_SHARED:
+                hits = yield from self.shared.of(some)
+            else:
+                options = self.details | {"explain": True}
+                hits = yield from self._fetched(some, self.query.expansion.original, options)
+            candidates = yield from self.rescored(list(hits.values()))
+            found |= zip(hits, candidates, strict=True)
+        return found
+
+    def rescored(self, hits: list[Json]) -> Plan[list[Candidate]]:
+        """Hits that the engine has explained under the user's query."""
+        query = self.query
+        verified = self.verified(hits)
+        self.check_counts(verified.forest.terms)
+        yield from fetch_policy_stats.for_hits(self.snapshot, self.policy, verified, query.stats)
+        columns = [verified.scores(self.policy, s) for s in (query.stats, *self.erring_means)]
+        if query.finished_by_engine:
+            columns = [(yield from self.finished_scores(verified))]
+        scores, *others = (column.tolist() for column in columns)
+        engine_scores = verified.engine_scores.tolist()
+        # Not in place: in a batch, equal searches share one reply.
+        return [
+            Candidate(score, engine_score, hit | {"_explanation": None}, True, erring)
+            for hit, score, engine_score, *erring in zip(
+                hits, scores, engine_scores, *others, strict=True
+            )
+        ]
+
+    def verified(self, hits: Sequence[Json]) -> Verified:
+        opaque = self.query.finished_by_engine or self.policy.scores_as_engine
+        return self.snapshot.verified(hits, index_wide=self.index_wide, opaque=opaque)
+
+    def finished_scores(self, verified: Verified) -> Plan[Floats]:
+        """Has the engine run a script or a nested mode over the weighted terms.
+
+        The same terms unweighted must give the engine's own scores, which proves that they are the
+        query's.
+        """
+        bound = self.query.bound
+        if not bound.tight:
+            kind = next(node.kind for node in self.query.nodes if isinstance(node, Wrapper))
+            raise UnsupportedError(
+                f"Only the engine can finish the score of {kind}, and no query weighs these terms "
+                f"just as {self.policy} does. Use a policy that changes only the IDF."
+            )
+        keys = [key_of(hit) for hit in verified.hits]
+        queries = bound.query, self.query.as_engine
+        ours, theirs = yield from together([self._fetched(keys, query, {}) for query in queries])
+        if not len(keys) == len(ours) == len(theirs):
+            raise IndexChanged
+        reproduced = np.array([theirs[key]["_score"] for key in keys], dtype=float)
+        if parity.differing(reproduced, verified.engine_scores):
+            raise IndexChanged
+        return np.array([ours[key]["_score"] - bound.shift for key in keys], dtype=float)
+
+    def check_counts(self, terms: Terms) -> None:
+        """Holds the counts that scored some hits to those that weighted the query."""
+        if self.policy.scores_as_engine or not self.index_wide:
+            return
+        expected, complete = self._expected_counts
+        for (name, text, plain), n in set(zip(terms.labels, terms.n.tolist(), strict=True)):
+            key = name, text if plain else ""
+            if n in expected.get(key, ()) or n in expected.get((name, ""), ()):
+                self._shown.add(key)
+            elif complete:
+                raise IndexChanged
+
+    def confirm(self, shown: Iterable[tuple[str, str]] = ()) -> Plan[None]:
+        """Reads a cached count again if no hit has shown it, and it matters.
+
+        It does for a common term, and in a field whose totals no hit has shown.
+        """
+        snapshot = self.snapshot
+        self._shown.update(shown)
+        fields = {name for name, _ in self._shown}
+        doubted: dict[str, list[str]] = {}
+        for name, token in snapshot.guessed - self._shown:
+            n = snapshot.doc_freqs[name, token]
+            if n and (name not in fields or n > COMMON * snapshot.totals[name].documents):
+                doubted.setdefault(name, []).append(token)
+        if doubted and not self.policy.scores_as_engine:
+            yield from together([term_stats.recount(snapshot, *pair) for pair in doubted.items()])
+
+    @cached_property
+    def erring_means(self) -> list[PolicyStats]:
+        """The statistics with each estimated mean at either end of its error, in every way."""
+        stats = self.query.stats
+        doubtful = {name: mean for name, mean in stats.means.items() if not mean.exact}
+        if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
+            return []
+        ends = [
+            [
+                (name, replace(mean, value=mean.value + side * mean.error, exact=True))
+                for side in (-1, 1)
+            ]
+            for name, mean in doubtful.items()
+        ]
+        return [replace(stats, means=stats.means | dict(some)) for some in product(*ends)]
+
+    def over_budget(self, needed: int) -> BudgetError:
+        return BudgetError(
+            f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
+            f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}"
+        )
+
+    def _fetched(self, keys: Sequence[Key], query: Json, options: Json) -> Plan[dict[Key, Json]]:
+        return fetched(self.snapshot, keys, query, options, index_wide=self.index_wide)
+
+    @cached_property
+    def _expected_counts(self) -> tuple[dict[tuple[str, str], set[int]], bool]:
+        """Each term's possible n, with a field's groups under "", and whether that is all."""
+        expected: dict[tuple[str, str], set[int]] = {}
+        for leaf, stats in self.query.expansion.leaves.items():
+            counts = {n for counts in stats.counts for n in counts.scored}
+            key = leaf.field, leaf.tokens[0] if len(leaf.tokens) == 1 else ""
+            expected.setdefault(key, set()).update(counts)
+        return expected, not any(isinstance(node, Opaque) for node in self.query.nodes)

@@ -1,0 +1,121 @@
+"""The user's query, fitted to an index."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from reranker.cluster.plan import Json
+from reranker.errors import UnsupportedError
+from reranker.query.body import CHOOSERS, Rescorer, Search, chosen_by_old_score
+from reranker.query.index_wide import NO_TERM, counting, undecidable
+from reranker.query.parser import JOINS, listed
+from reranker.query.tree import MATCH_ALL, Bool, Node, Text, Wrapper, rebuilt, to_dsl, walk, without
+from reranker.stats.layout import Layout
+
+_CHOOSING_CLAUSES = ("knn", "neural", "hybrid", "rule", "pinned")
+
+
+def user_tree(request: Search, layout: Layout) -> Node:
+    query = request.query
+    if isinstance(query, str):
+        return Text("match", {layout.text_field(request.field): query})
+    if isinstance(query, Text) and query.kind in ("match", "match_phrase", "term"):
+        for name in query.body if len(query.body) == 1 else ():
+            if not (name.startswith("_") or name in _runtime(request) or layout.may_have(name)):
+                raise layout.no_field(name)
+    return _without_token_counts(query, layout)
+
+
+def scoring_tree(request: Search, layout: Layout) -> Node:
+    """One query that matches and scores as the whole body does. A post_filter goes outermost."""
+    tree = user_tree(request, layout)
+    if boosts := request.indices_boost:
+        functions = [{"filter": {"wildcard": {"_index": name}}, "weight": w} for name, w in boosts]
+        tree = Wrapper("function_score", tree, {"functions": functions, "score_mode": "first"})
+    if request.post_filter:
+        tree = Bool(must=(tree,), filter=(request.post_filter,))
+    return index_wide(without_inner_hits(tree), layout)
+
+
+def rescore_tree(rescorer: Rescorer, layout: Layout) -> Node:
+    return index_wide(without_inner_hits(_without_token_counts(rescorer.query, layout)), layout)
+
+
+def index_wide(tree: Node, layout: Layout) -> Node:
+    return tree if layout.shards == 1 else undecidable(tree, one_index=len(layout.indices) == 1)
+
+
+def counting_every_field(tree: Node, layout: Layout) -> Json:
+    """For a query whose terms we have not asked for: a shard that lacks a phrase counts no N."""
+    if layout.shards == 1:
+        return to_dsl(tree)
+    fields = {name for node in walk(tree) for name in fields_named(node, layout)}
+    scoring = sorted(name for name in fields if layout.fields[name].has_term_vectors)
+    return counting(to_dsl(tree), [layout.term_query(name, NO_TERM) for name in scoring])
+
+
+def with_names_of(other: Json, query: Json) -> Json:
+    """The query, such that its hits also report the other's named clauses.
+
+    An optional clause in a filter costs the search itself nothing.
+    """
+    return {"bool": {"must": query, "filter": {"bool": {"filter": MATCH_ALL, "should": other}}}}
+
+
+def refuse_unprovable(request: Search, tree: Node) -> None:
+    """Some clauses would only show in hits that we may never fetch."""
+    for name in request.part(CHOOSERS):
+        raise chosen_by_old_score(name)
+    for node in walk(tree):
+        if isinstance(node, Text) and node.kind in _CHOOSING_CLAUSES:
+            raise chosen_by_old_score(node.kind)
+        if isinstance(node, Wrapper) and node.scores:
+            if node.kind in JOINS:
+                raise UnsupportedError(
+                    f"{node.kind} hides its documents' scores. Use it as a filter."
+                )
+            if "min_score" in node.options:
+                raise chosen_by_old_score(f"the min_score of an inner {node.kind}")
+
+
+def fields_named(node: Node, layout: Layout) -> Iterator[str]:
+    """The mapped fields that a text clause may search."""
+    if not isinstance(node, Text):
+        return
+    if node.body.keys() & layout.fields.keys() and node.kind not in _MANY_FIELDS:
+        yield from node.body.keys() & layout.fields.keys()
+        return
+    given = listed(node.body.get("fields")) + listed(node.body.get("default_field"))
+    if node.kind == "query_string" and ":" in str(node.body.get("query")):
+        given = []  # the text itself may name any field
+    patterns = [str(entry).partition("^")[0] for entry in given] or ["*"]
+    yield from (name for name in layout.fields if any(fnmatchcase(name, p) for p in patterns))
+
+
+_MANY_FIELDS = ("multi_match", "query_string", "simple_query_string", "combined_fields")
+
+
+def without_inner_hits(node: Node) -> Node:
+    """A query may stand twice in one request, and inner hits' names may not."""
+    node = rebuilt(node, without_inner_hits, filters=True)
+    if isinstance(node, Wrapper) and "inner_hits" in node.options:
+        return replace(node, options=without(node.options, "inner_hits"))
+    return node
+
+
+def _without_token_counts(node: Node, layout: Layout) -> Node:
+    """`text*` also names `text.length`, a number that the engine cannot match words against."""
+    if not (isinstance(node, Text) and node.kind in _MANY_FIELDS):
+        return rebuilt(node, lambda child: _without_token_counts(child, layout), filters=True)
+    entries: list[str] = []
+    for entry in listed(node.body.get("fields")):
+        pattern, caret, boost = str(entry).partition("^")
+        matched = [f for f in layout.fields.values() if fnmatchcase(f.name, pattern)]
+        kept = [f.name + caret + boost for f in matched if f.type != "token_count"]
+        entries += kept if pattern != "*" and 0 < len(kept) < len(matched) else [entry]
+    return Text(node.kind, node.body | {"fields": entries}) if entries else node
+
+
+def _runtime(request: Search) -> Json:
+    return {**request.body.get("runtime_mappings", {}), **request.body.get("derived", {})}

@@ -1,0 +1,177 @@
+"""`search` gives what the engine would, were its similarity the policy's: on seeded bodies."""
+
+import math
+import os
+import re
+import uuid
+from dataclasses import dataclass, field
+
+import pytest
+
+from reranker import Reranker, UnsupportedError
+from tests.support import by_hand
+from tests.support.brute_force import BruteForce, Rule, many, raw
+from tests.support.corpora import has_factor
+from tests.support.shop_queries import STORED_SCRIPT, ShopQueries
+from tests.support.twins import SCRIPTS, make_shop, shop, with_every_field_counted
+
+ROUNDS = int(os.environ.get("RERANKER_TEST_ROUNDS", "1"))  # more, for a longer hunt
+SEED = os.environ.get("RERANKER_TEST_SEED", "")
+DOCUMENTS = shop()
+PARTS = {f"{id}/{at}": p for id, d in DOCUMENTS.items() for at, p in enumerate(d["parts"])}
+OTHER_TF = ("clipped(k1=2, b=0.4)", "bm25+")
+
+
+def close(value):
+    return pytest.approx(value, rel=1e-5, abs=2e-5)
+
+
+@dataclass
+class Shop:
+    client: object
+    name: str
+    shards: dict = field(default_factory=dict)  # by id
+
+    def hits(self, index, body):
+        body = {"_source": False} | body | {"query": with_every_field_counted(body["query"])}
+        return self.client.search(index=index, body=body, search_type="dfs_query_then_fetch")[
+            "hits"
+        ]
+
+    def twin(self, policy):
+        return f"{self.name}-{list(SCRIPTS).index(policy)}"
+
+    def scores(self, query, policy):
+        """Of every match."""
+        if policy != "raw":
+            hits = self.hits(self.twin(policy), {"query": query, "size": len(DOCUMENTS)})["hits"]
+            return {hit["_id"]: hit["_score"] for hit in hits}
+        if "nested" in query:
+            return self._nested(query["nested"])
+        clauses = query.get("bool", {}).get("should", ())
+        if any("nested" in clause for clause in clauses):
+            parts = [self.scores(clause, policy) for clause in clauses]
+            return {id: sum(p.get(id, 0) for p in parts) for id in set().union(*parts)}
+        hits = self.hits(self.name, {"query": query, "size": len(DOCUMENTS), "explain": True})
+        return {hit["_id"]: by_hand.by_hand(hit["_explanation"], raw) for hit in hits["hits"]}
+
+    def _nested(self, options):
+        truth = BruteForce(PARTS, ["text"], has_factor(self.client))
+        children = {}
+        query = {"match": {"text": options["query"]["match"]["parts.text"]}}
+        for id, score in truth.scores(query, Rule("raw")).items():
+            children.setdefault(id.partition("/")[0], []).append(score)
+        mode = {"sum": sum, "max": max, "min": min, "avg": lambda some: sum(some) / len(some)}
+        return {id: mode[options["score_mode"]](scores) for id, scores in children.items()}
+
+
+@pytest.fixture(scope="module", params=[1, 3], ids=["one-shard", "three-shards"])
+def store(request, client):
+    store = Shop(client, f"test-{uuid.uuid4().hex[:12]}")
+    script = {"lang": "painless", "source": "_score * doc['stars'].value + 1"}
+    client.put_script(id=STORED_SCRIPT, body={"script": script})
+    made = [make_shop(client, store.name, DOCUMENTS, request.param)]
+    made += [make_shop(client, store.twin(p), DOCUMENTS, request.param, p) for p in SCRIPTS]
+    body = {"query": {"match_all": {}}, "size": len(DOCUMENTS), "explain": True}
+    store.shards = {hit["_id"]: hit["_shard"] for hit in store.hits(store.name, body)["hits"]}
+    yield store
+    client.indices.delete(index=",".join(made))
+
+
+def searched(reranker, body, policy, record):
+    """None where the docs say that the policy cannot be had."""
+    try:
+        ranking = reranker.search(body, policy)
+    except UnsupportedError as error:
+        print(error)
+        cause = (
+            "negative _score"
+            if policy == "raw"
+            else "only bound"
+            if "script" in str(error)
+            else "finish"
+        )
+        assert cause in str(error) and (policy in ("raw", *OTHER_TF) or "script" in str(error))
+        record("refused", policy)
+        return None
+    record("checked" if ranking.exact else "inexact", policy)
+    return ranking
+
+
+@pytest.fixture
+def record(record_property):
+    """Counts the checks, for `--junitxml`."""
+    counts = {}
+    yield lambda what, policy: counts.update({what: counts.get(what, 0) + 1})
+    assert counts["checked"] > 2 * counts.get("inexact", 0)
+    for what, count in counts.items():
+        record_property(what, count)
+
+
+def assert_as_oracle(ranking, body, scores):
+    ids, total = by_hand.finished(body, scores, DOCUMENTS)
+    response = ranking.to_response()["hits"]
+    assert [hit.score for hit in ranking] == close([scores[id] for id in ids])
+    assert [hit.score for hit in ranking] == close([scores[hit.id] for hit in ranking])
+    assert len({hit.id for hit in ranking}) == len(ids)
+    assert response["total"] == {"value": total, "relation": "eq"}
+    if "collapse" in body:
+        assert len({hit.source["brand"] for hit in ranking}) == len(ids)
+    if "sort" in body:
+        first = body["sort"][0] != "_score"
+        assert [h.source["stock"] * first for h in ranking] == [
+            DOCUMENTS[i]["stock"] * first for i in ids
+        ]
+        signs = [-1] * (1 + first) + [-1 if body["sort"][-1] == {"serial": "desc"} else 1]
+        rows = [[s * v for s, v in zip(signs, h["sort"], strict=True)] for h in response["hits"]]
+        assert rows == sorted(rows)
+        assert [-row[first] for row in rows] == close([hit.score for hit in ranking])
+
+
+@pytest.mark.parametrize("kind", ShopQueries.KINDS)
+def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
+    if kind == "combined_fields" and client.info()["version"]["number"].startswith("2."):
+        kind = "cross_fields"  # the nearest that OpenSearch 2 has
+    reranker, queries = (
+        Reranker(client, store.name),
+        ShopQueries(f"{SEED}{kind}{len({*store.shards.values()})}"),
+    )
+    for _ in range(4 * ROUNDS):
+        body = {"query": queries.of(kind), "size": queries.rng.choice([1, 10, 10, 30])}
+        # The engine runs combined_fields only with BM25 itself, so it has no twin.
+        for policy in ["raw"] if kind == "combined_fields" else [*SCRIPTS, "raw"]:
+            print(policy, body)
+            ranking = searched(reranker, body, policy, record)
+            if ranking is not None and not (kind == "script" and policy == "raw"):
+                assert_as_oracle(ranking, body, store.scores(body["query"], policy))
+
+
+@pytest.mark.parametrize("kind", ShopQueries.BODIES)
+def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
+    reranker, queries = (
+        Reranker(client, store.name),
+        ShopQueries(f"{SEED}{kind}{len({*store.shards.values()})}"),
+    )
+    for _ in range(4 * ROUNDS):
+        body = queries.body(kind)
+        query = body["query"]
+        if standard := body.get("retriever", {}).get("standard"):
+            query = {"bool": {"must": standard["query"], "filter": standard["filter"]}}
+        for policy in [*SCRIPTS, "raw"]:
+            print(policy, body)
+            scores = store.scores(query, policy)
+            if stages := many(body.get("rescore")):
+                seconds = [
+                    store.scores(stage["query"]["rescore_query"], policy) for stage in stages
+                ]
+                scores = by_hand.rescored(scores, store.shards, stages, seconds)
+                if scores is None or min(stage["window_size"] for stage in stages) < body["size"]:
+                    reranker.search(body, policy)  # the oracle is silent, but it must not fail
+                    continue
+                if policy != "raw":
+                    hits = store.hits(store.twin(policy), body | {"size": len(DOCUMENTS)})["hits"]
+                    scores |= {h["_id"]: h["_score"] for h in hits if scores[h["_id"]] > -math.inf}
+                elif len({*store.shards.values()}) > 1 and re.search("fuzz|cross|~", str(query)):
+                    continue  # shards pool a blended n with the rescore's, as no two searches do
+            if (ranking := searched(reranker, body, policy, record)) is not None:
+                assert_as_oracle(ranking, body, scores)
