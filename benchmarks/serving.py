@@ -126,7 +126,7 @@ def outage(corpus: Corpus, directory: EngineDirectory) -> None:
 def live_page(corpus: Corpus) -> None:
     from playwright.sync_api import sync_playwright
 
-    steps = {"argument": (0.1, 0.4, 0.7, 1), "k1": (0.6, 0.9, 1.5, 2), "b": (0.3, 0.5, 0.9, 1)}
+    steps = {"parameter": (0.1, 0.4, 0.7, 1), "k1": (0.6, 0.9, 1.5, 2), "b": (0.3, 0.5, 0.9, 1)}
     with serving(corpus.url) as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -143,7 +143,7 @@ def live_page(corpus: Corpus) -> None:
             page.close()
             return [policy, slider, milliseconds(np.array(times))]
 
-        cases = [("epsilon", "argument"), *((p, s) for p in POLICIES for s in ("k1", "b"))]
+        cases = [("epsilon", "parameter"), *((p, s) for p in POLICIES for s in ("k1", "b"))]
         header = ["policy", "slider", "median / 95th, ms"]
         table("From a slider's move to the new lists", header, (row(*case) for case in cases))
 

@@ -32,16 +32,17 @@ class State(msgspec.Struct):
     query: str = ""
     field: str | None = None
     policy: str = "clipped"
-    argument: float | None = None
+    parameter: float | None = None
     k1: float | None = None
     b: float | None = None
     size: int = 10
     form: str = ""  # of an export
 
     def chosen(self) -> Policy:
-        sliders: Json = {"argument": self.argument, "k1": self.k1, "b": self.b}
+        policy = Policy.parse(self.policy)
+        sliders: Json = {_parameter(policy): self.parameter, "k1": self.k1, "b": self.b}
         moved = {name: value for name, value in sliders.items() if value is not None}
-        return replace(Policy.parse(self.policy), **moved)
+        return replace(policy, **moved)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,10 @@ class LivePage:
             return respond(request, reply, reply["status"], challenge)
 
 
+def _parameter(policy: Policy) -> str:
+    return "argument" if policy.delta is None else "delta"
+
+
 def _state(body: bytes) -> State:
     try:
         state = msgspec.json.decode(body, type=State, strict=False)
@@ -113,7 +118,11 @@ async def _compared(reranker: AsyncReranker, state: State) -> Json:
         "column": data.numbers[str(policy)],
         "notes": [{"text": note.text, "warning": note.warning} for note in report.comparison.notes],
         "subtitle": tables.subtitle(report.comparison.evidence),
-        "sliders": {"argument": policy.argument, "k1": policy.k1, "b": policy.b},
+        "sliders": {
+            "parameter": getattr(policy, _parameter(policy)),
+            "k1": policy.k1,
+            "b": policy.b,
+        },
         "python": (
             f"Reranker(es, {state.index!r}{field})"
             f".search({query!r}, {str(policy)!r}, size={state.size})"

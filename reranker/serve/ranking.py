@@ -54,7 +54,7 @@ class Ranker:
     async def _ranked(self, search: Search) -> Json:
         start, params = time.perf_counter(), search.params
         body, unknown = searches.with_parameters(search.body, params)
-        searches.refuse(unknown)
+        searches.check(body, unknown)
         as_int = searches.is_set(params, "rest_total_hits_as_int")
         body.setdefault("track_total_hits", True if as_int else _COUNTED_HITS)
         typed = await self._typed(search, body) if searches.is_set(params, "typed_keys") else {}

@@ -73,7 +73,13 @@ def with_parameters(body: Json, params: Mapping[str, str]) -> tuple[Json, list[s
     return body, left
 
 
-def refuse(parameters: list[str]) -> None:
+def check(body: Json, parameters: list[str]) -> None:
+    """Refuses what a ranked reply would have to leave out."""
+    for key in ("explain", "profile"):
+        if body.get(key) in (True, "true"):
+            raise UnsupportedError(
+                f"{key} describes the engine's own scoring. Ask for it with policy=engine."
+            )
     if "scroll" in parameters:
         raise UnsupportedError(
             "A scroll cannot be ranked under a policy. Sort it by _doc, or page with from and size."

@@ -56,10 +56,23 @@ def test_sliders_work_by_keyboard_and_the_address_holds_them(show):
     for _ in range(2):
         expect(page.locator(".list h3").last).to_have_text("floor(2.0, k1=3.0, b=0.05)")
         expect(listed(page)).to_have_text(expected)
-        expect(page).to_have_url(re.compile("argument=2&k1=3&b=0.05"))
+        expect(page).to_have_url(re.compile("parameter=2&k1=3&b=0.05"))
         page.reload()
     page.get_by_role("button", name="Reset").press("Enter")
     expect(page.locator(".list h3").last).to_have_text("floor")
+
+
+def test_the_parameter_is_each_policys_own(show):
+    page = show(policy="bm25l")
+    slider = page.get_by_role("slider", name="parameter")
+    expect(slider).to_have_value("0.5")
+    slider.fill("0.8")
+    expect(page.locator(".list h3").last).to_have_text("bm25l(delta=0.8)")
+    for name in page.locator("#policy option").all_text_contents():
+        page.get_by_label("Policy", exact=True).select_option(name)
+        expect(page.locator(".list h3").last).to_have_text(name)
+        tunable = name in ("epsilon", "floor", "rank_bm25", "bm25l", "bm25+")
+        expect(slider).to_be_visible(visible=tunable)
 
 
 def test_a_late_reply_does_not_replace_a_newer_one(show):

@@ -1,6 +1,6 @@
 // The live page: sends its state to the server at every change, and draws the newest answer.
 const TEXTS = ["index", "query", "field", "size", "policy"];
-const SLIDERS = { argument: 0, k1: 1.2, b: 0.75 }; // where each rests until it is set
+const SLIDERS = { parameter: 0, k1: 1.2, b: 0.75 }; // where each rests until it is set
 const PATIENCE = 200; // milliseconds that a change waits for the reply before it
 const opening = JSON.parse(byId("opening").textContent);
 let state = {};
@@ -80,7 +80,7 @@ function drawSliders() {
     slider.value = value ?? resting;
     byId(`${name}-value`).value = slider.ariaValueText = value ?? "engine's";
   }
-  byId("argument-slider").hidden = !state.argument && typeof own.argument !== "number";
+  byId("parameter-slider").hidden = !state.parameter && typeof own.parameter !== "number";
 }
 
 function change(keys) {
@@ -120,14 +120,14 @@ async function take(textOf) {
 }
 
 for (const name of [...TEXTS, ...Object.keys(SLIDERS)]) {
-  const also = name === "policy" ? { argument: null } : {};
+  const also = name === "policy" ? { parameter: null } : {};
   byId(name).oninput = ({ target }) => change({ [name]: target.value, ...also });
 }
 // Enter would only add a line to a query that has been sent already.
 byId("query").onkeydown = (event) => {
   if (event.key === "Enter" && !event.isComposing && !event.target.value.trimStart().startsWith("{")) event.preventDefault();
 };
-byId("reset").onclick = () => change({ argument: null, k1: null, b: null });
+byId("reset").onclick = () => change({ parameter: null, k1: null, b: null });
 byId("python").onclick = () => take(({ python }) => python);
 for (const button of document.querySelectorAll("[data-form]")) {
   button.onclick = () => take(async ({ asked }) => (await ask("export", { ...asked, form: button.dataset.form })).text);
