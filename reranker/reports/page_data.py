@@ -189,7 +189,7 @@ class PageData:
                 for side in sides
                 if (place := document.places[side]).tie
             ]
-            if before != after:
+            if ties and before != after:
                 text = "it is relevant, and only the order within a tie places it"
                 reason = {"step": None, "text": "; ".join([text, *ties])}
                 listed = (str(rank or f">{self.evidence.size:,}") for rank in (before, after))

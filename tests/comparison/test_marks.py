@@ -2,6 +2,7 @@
 
 import pytest
 
+from reranker import Reranker
 from reranker.cluster.transport import Transport
 from reranker.comparison.evidence import Document, Match, Term
 from reranker.comparison.gather.marks import with_marks
@@ -34,6 +35,25 @@ def test_marks(client, index_name, analyzer, terms, text, expected):
     for marks in (first.title_marks, second.excerpt_marks):
         assert [text[mark.start : mark.end] for mark in marks] == expected
     assert first.excerpt_marks == second.title_marks == []
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("oak", ["oak", "Oak"]),
+        ({"match_phrase": {"text": "oak table"}}, ["Oak", "table"]),
+        ({"match": {"text.english": "tabled"}}, ["Tables", "table"]),
+        ({"fuzzy": {"text": "tablr"}}, ["table"]),
+    ],
+)
+def test_a_comparison_has_them(client, index_name, query, expected):
+    english = {"english": {"type": "text", "analyzer": "english"}}
+    mappings = {"properties": {"text": {"type": "text", "fields": english}}}
+    client.indices.create(index=index_name, body={"mappings": mappings})
+    client.index(index=index_name, body={"text": "Tables of oak. Oak table"}, refresh=True)
+    report = Reranker(client, index_name).compare([query], ["raw"])
+    (document,) = report.comparison.evidence.queries[0].documents
+    assert [document.excerpt[mark.start : mark.end] for mark in document.excerpt_marks] == expected
 
 
 def test_an_engine_that_will_not_say_leaves_the_marks_open(client, index_name):
