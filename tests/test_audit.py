@@ -1,4 +1,5 @@
 import math
+import random
 import re
 from collections import Counter
 
@@ -46,6 +47,70 @@ def test_terms_whose_sign_differs_between_shards(client, index_name):
 def test_an_index_with_no_saturated_term_needs_nothing(client, index_name):
     audit = Reranker(client, make_index(client, index_name, ["oak", "elm", "fir"])).audit()
     assert audit.fields[0].advice[0].startswith("Nothing to try")
+
+
+def dictionary(ending):
+    rng = random.Random(1)
+
+    def words(count):
+        return " ".join(f"w{rng.randrange(900)}" for _ in range(count))
+
+    return [f"{words(3)} bread {words(rng.randint(3, 9))}{ending}" for _ in range(120)]
+
+
+@pytest.mark.parametrize(
+    "ending", [". [1913 Webster] w1", " 1913 Webster", " taken from Webster with kind leave"]
+)
+def test_boilerplate_is_no_topic(client, index_name, ending):
+    make_index(client, index_name, dictionary(ending), {"text": {"type": "text"}})
+    (field,) = Reranker(client, index_name).audit().fields
+    roles = {term.text: term.boilerplate for term in field.saturated}
+    assert (roles["webster"], roles["bread"]) == (True, False)
+    assert [topic.term for topic in field.topics] == ["bread"]
+
+
+def test_every_field_that_scores_is_covered_and_each_point_made_once(client, index_name):
+    english = {"type": "text", "analyzer": "english"}
+    properties = {
+        "text": {"type": "text", "fields": {"english": english}},
+        "typed": {"type": "search_as_you_type"},
+        "senses": {"type": "nested", "properties": {"gloss": {"type": "text"}}},
+        "in_stock": {"type": "boolean"},
+        "language": {"type": "keyword"},
+        "code": {"type": "keyword"},
+        "unsearched": {"type": "text", "index": False},
+    }
+    documents = {
+        str(n): {"text": text, "typed": text, "senses": [{"gloss": text}] * 2, "unsearched": text}
+        | {"in_stock": n % 10 > 0, "language": "en", "code": f"c{n}"}
+        for n, text in enumerate(dictionary(" [1913 Webster]"))
+    }
+    audit = Reranker(client, make_index(client, index_name, documents, properties)).audit()
+    counts = {f.field: {term.text: term.n for term in f.saturated} for f in audit.fields}
+    words = {"bread": 120, "1913": 120, "webster": 120}
+    assert counts == {
+        **dict.fromkeys(["text", "text.english", "typed"], words),
+        "typed._2gram": {"1913 webster": 120},
+        "typed._3gram": {},
+        "senses.gloss": dict.fromkeys(words, 240),
+        "in_stock": {"true": 108},
+        "language": {"en": 120},
+    }
+    assert (audit.varied, audit.skipped) == (["code"], {})
+    boilerplate, topic, boosts = audit.advice
+    assert ("`webster`" in boilerplate, "webster" in topic, "`bread`" in topic) == (
+        True,
+        False,
+        True,
+    )
+    assert "`in_stock:true` (90%)" in boosts
+    assert [topic.term for field in audit.fields for topic in field.topics] == ["bread"]
+
+
+def test_an_index_whose_only_text_is_search_as_you_type(client, index_name):
+    properties = {"text": {"type": "search_as_you_type"}}
+    audit = Reranker(client, make_index(client, index_name, ["oak elm", "oak", "fir"], properties))
+    assert [term.text for term in audit.audit("text").fields[0].saturated] == ["oak"]
 
 
 def test_explain_gives_each_terms_part(client, public_index):

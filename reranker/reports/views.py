@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from reranker.audit import Audit, FieldAudit
+from reranker.audit.findings import Audit, FieldAudit
 from reranker.comparison.wording import listing, quote
 from reranker.explain import Explanation, TermScore
 from reranker.export import Export
@@ -75,40 +75,59 @@ def _counts(term: TermScore) -> list[str]:
 
 
 def audit_blocks(audit: Audit) -> Iterator[Block]:
-    for field in audit.fields:
-        yield from _field_blocks(field)
-    yield from (Paragraph(reason, "warning") for reason in audit.skipped.values())
     yield Paragraph("What to try", "heading")
+    yield from (Paragraph(line, "aside") for line in audit.advice)
+    rows = [
+        [
+            field.field,
+            f"{field.documents:,}",
+            f"{field.average_length:,.2f}",
+            f"{field.mean_idf.value:.4f}{'' if field.mean_idf.exact else ' (estimated)'}",
+            f"{len(field.saturated):,}",
+        ]
+        for field in audit.fields
+    ]
+    yield Grid("Fields", ["field", "documents", "mean length", "mean IDF", "saturated"], rows)
+    if audit.varied:
+        names = listing([*map(quote, audit.varied)], 10)
+        yield Paragraph(f"No value comes near half the documents in {names}.", "aside")
+    yield from (Paragraph(reason, "warning") for reason in audit.skipped.values())
+    shown: dict[str, set[tuple[str, int]]] = {}
     for field in audit.fields:
-        yield from (Paragraph(f"{quote(field.field)}: {line}", "aside") for line in field.advice)
+        yield from _field_blocks(field, shown.setdefault(field.copy_of or field.field, set()))
 
 
-def _field_blocks(field: FieldAudit) -> Iterator[Block]:
-    mean = f"{field.mean_idf.value:.4f} ({'exact' if field.mean_idf.exact else 'estimated'})"
-    yield Paragraph(
-        f"Field {quote(field.field)}: {count(len(field.saturated), 'saturated term')}", "heading"
+def _field_blocks(field: FieldAudit, shown: set[tuple[str, int]]) -> Iterator[Block]:
+    """`shown` has the terms and counts that a field with the same text has already given."""
+    saturated, split = (
+        [term for term in terms if (term.text, term.n) not in shown]
+        for terms in (field.saturated, field.split)
     )
-    facts = f"{count(field.documents, 'document')}, mean length {field.average_length:,.2f}"
-    yield Paragraph(f"{facts}, mean IDF {mean}", "aside")
+    shown.update((term.text, term.n) for term in saturated + split)
+    if saturated or split or field.topics:
+        terms = count(
+            len(saturated), "further saturated term" if field.copy_of else "saturated term"
+        )
+        yield Paragraph(f"Field {quote(field.field)}: {terms}", "heading")
     policies = list(field.saturated[0].idf) if field.saturated else []
     rows = [
         [
-            term.text,
+            term.text + " (boilerplate)" * term.boilerplate,
             f"{term.n:,}",
             percent(term.share),
             *(significant(v) for v in term.idf.values()),
         ]
-        for term in field.saturated
+        for term in saturated
     ]
     yield Grid(
         "IDF of the terms in half the documents or more", ["term", "n", "share", *policies], rows
     )
     rows = [
         [term.text, percent(term.share), percent(min(shares)), percent(max(shares))]
-        for term in field.split[:_SPLIT_TERMS]
+        for term in split[:_SPLIT_TERMS]
         for shares in [[shard.n / shard.N for shard in term.shards if shard.N]]
     ]
-    title = f"{count(len(field.split), 'term')} whose raw IDF changes sign between shards"
+    title = f"{count(len(split), 'term')} whose raw IDF changes sign between shards"
     yield Grid(title, ["term", "share", "lowest shard", "highest shard"], rows)
     for topic in field.topics:
         title = f"Without {topic.term}: {count(topic.lacking, 'document')}"
