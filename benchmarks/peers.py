@@ -1,5 +1,6 @@
-"""`compare`, presets and `sweep`, against doing the same with bm25s and rank_bm25."""
+"""`compare`, presets and `sweep`, against doing the same with bm25s, rank_bm25 or `_msearch`."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -13,7 +14,8 @@ from rank_bm25 import BM25Okapi
 from benchmarks.corpora import Corpus, tokens
 from benchmarks.timing import RERANKER, interleaved, milliseconds, process, ratios, seconds, table
 from reranker import Reranker
-from reranker.operations.tuning import BS, K1S
+from reranker.inputs.template import Template
+from reranker.operations.tuning import BS, K1S, SWEPT
 
 BACK_ENDS = [
     {"backend": "numpy", "csc_backend": "scipy", "auto_compile": False},
@@ -90,7 +92,7 @@ def sweeping(corpora: Sequence[Corpus]) -> None:
         for corpus in corpora:
             texts, judgements = _judged(corpus)
             ours, theirs = _sweeps(corpus, texts, judgements)
-            yield [corpus.label, len(texts), f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}"]
+            yield [corpus.label, len(texts), f"{theirs:.1f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
 
     header = ["corpus", "queries", "bm25s, s", "`sweep`, s", "times faster"]
     table(
@@ -124,5 +126,56 @@ def _sweeps(corpus: Corpus, texts: dict[str, str], judgements: dict) -> tuple[fl
     def ours() -> None:
         Reranker(corpus.client, corpus.index).sweep(texts, judgements)
 
-    before, between, after = seconds(ours), seconds(theirs), seconds(ours)
+    ours()  # as theirs has been, it is warmed up; each run has a new `Reranker` and no cache
+    rounds = range(1 if corpus.name == "gcide" else 5)
+    times = interleaved({"ours": lambda _: ours(), "theirs": lambda _: theirs()}, rounds)
+    return np.median(times["ours"]), np.median(times["theirs"])
+
+
+def sweeping_templates(corpora: Sequence[Corpus]) -> None:
+    """The engine cannot vary k1 or b by request, so its side repeats each combination of params."""
+    fields = ["title^{{title}}", "text"]
+    clause = {"multi_match": {"query": "{{query}}", "fields": fields, "tie_breaker": "{{tie}}"}}
+    grids = {
+        "500 of params": (["clipped"], [1.2], [0.75], np.arange(1, 26) / 4, np.arange(20) / 20),
+        "20 of params x 25 of k1 and b": (["clipped"], K1S, BS, [1, 2, 3, 5, 8], [0, 0.1, 0.3, 1]),
+        "5 of params x 100 of policy, k1 and b": (SWEPT, K1S, BS, [1, 2, 3, 5, 8], [0.3]),
+    }
+
+    def rows() -> Iterator[list[object]]:
+        for corpus, (name, grid) in product(corpora, grids.items()):
+            ours, theirs = _template_sweeps(corpus, Template(clause), *grid)
+            yield [corpus.label, name, f"{theirs:.1f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+
+    header = ["corpus", "settings", "`_msearch`, s", "`sweep`, s", "times faster"]
+    table("`sweep` of 500 settings of a `multi_match`, against one `_msearch` each", header, rows())
+
+
+def _template_sweeps(
+    corpus: Corpus, template: Template, policies: Sequence[str], *lists: Sequence[float]
+) -> tuple[float, float]:
+    k1, b, titles, ties = lists
+    texts, judgements = _judged(corpus)
+    params = {"title": [*map(float, titles)], "tie": [*map(float, ties)]}
+
+    def theirs() -> float:
+        """Only the requests are timed: not writing them, and no evaluation."""
+        total = 0.0
+        for title, tie in product(*params.values()):
+            bound, body = template.bind({"title": title, "tie": tie}), []
+            for text in texts.values():
+                body += [
+                    {},
+                    {"query": bound.fill(text), "_source": False, "track_total_hits": False},
+                ]
+            lines = "".join(json.dumps(line) + "\n" for line in body)
+            send = partial(corpus.client.msearch, body=lines, index=corpus.index)
+            total += sum(seconds(send) for _ in product(policies, k1, b))
+        return total
+
+    def ours() -> None:
+        reranker = Reranker(corpus.client, corpus.index)
+        reranker.sweep(texts, judgements, policies, k1=k1, b=b, template=template, params=params)
+
+    before, between, after = seconds(ours), theirs(), seconds(ours)
     return (before + after) / 2, between

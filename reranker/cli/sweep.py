@@ -1,6 +1,8 @@
 """`reranker sweep`."""
 
-from typing import Annotated
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,6 +10,9 @@ from reranker.cli import options, session
 from reranker.cli.context import emit, experiment, progress_bar, say
 from reranker.cli.options import Output
 from reranker.errors import InputError
+
+if TYPE_CHECKING:
+    from reranker.sweep.tuning import Cell
 
 
 def sweep(
@@ -26,6 +31,16 @@ def sweep(
     b: Annotated[
         str | None, Option("--b", metavar="LIST", help="Default: 0.3,0.45,0.6,0.75,0.9.")
     ] = None,
+    template: options.TemplateFile = None,
+    params: Annotated[
+        list[str] | None,
+        Option(
+            "--param",
+            metavar="NAME=LIST",
+            help="Values for {{NAME}} in the template, today's first. Repeatable.",
+        ),
+    ] = None,
+    grades: options.Grades = None,
     measure: Annotated[str, Option(metavar="NAME", help="ndcg, mrr, map or recall.")] = "ndcg",
     holdout: Annotated[
         float, Option(metavar="SHARE", help="Of the queries, kept to test the winner.")
@@ -38,9 +53,10 @@ def sweep(
     config: options.Config = None,
     output: options.Format = Output.TERMINAL,
 ) -> None:
-    """Try a grid of policies, k1 and b against judgements."""
+    """Try a grid of policies, k1, b and a template's numbers against judgements."""
     from rich.console import Console
 
+    from reranker.inputs.params import parse_numbers, parse_params
     from reranker.inputs.queries import read_queries
     from reranker.operations.tuning import BS, K1S, SWEPT
     from reranker.reports import heat_map
@@ -52,23 +68,28 @@ def sweep(
         field=field,
         size=size,
         qrels=qrels,
+        grades=grades,
+        template=session.template_from(template),
         policies=policies,
         queries=read_queries(queries) if queries else None,
     )
     judgements, chosen = session.judgements_from(settings), session.policies_from(settings, SWEPT)
     if not (settings.queries and judgements):
         raise InputError("A sweep needs --queries FILE and --qrels FILE.")
-    k1s, bs = _numbers("--k1", k1) or K1S, _numbers("--b", b) or BS
-    asked = {id_: session.query_from(query, settings) for id_, query in settings.queries.items()}
+    k1s, bs = parse_numbers(k1, "--k1") if k1 else K1S, parse_numbers(b, "--b") if b else BS
+    slots = {slot: [value] for slot, value in settings.params.items()} | parse_params(params or ())
+    asked = {id_: session.typed_query(query) for id_, query in settings.queries.items()}
     for path in saves or ():
         heat_map.check_path(path)
-    with session.opened(settings) as reranker, progress_bar("Reading documents", None) as advance:
+    with session.opened(settings) as reranker, progress_bar("Sweeping", None) as advance:
         found = reranker.sweep(
             asked,
             judgements,
             chosen,
             k1=k1s,
             b=bs,
+            template=settings.template,
+            params=slots,
             measure=measure,
             size=session.size_of(settings),
             holdout=holdout,
@@ -82,10 +103,16 @@ def sweep(
         emit(found)
     else:
         heat_map.show(found, Console())
+    if found.recommended:
+        flags = {"config": config, "index": index, "field": field, "template": template}
+        say(f"To ship it: {_export_command(found.recommended, flags)}")
 
 
-def _numbers(flag: str, text: str | None) -> list[float]:
-    try:
-        return [float(part) for part in (text or "").replace(",", " ").split()]
-    except ValueError:
-        raise InputError(f"{flag} takes numbers such as 0.5,0.75, not {text!r}.") from None
+def _export_command(cell: "Cell", flags: dict[str, str | Path | None]) -> str:
+    """It leaves out the URL, which may hold a password."""
+    words = ["reranker", "export"]
+    for flag, value in (flags | {"policy": cell.setting}).items():
+        words += [f"--{flag}", str(value)] if value else []
+    for slot, number in cell.params.items():
+        words += ["--param", f"{slot}={number:.12g}"]
+    return shlex.join(words)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 from reranker.cluster.plan import Plan
 from reranker.errors import InputError
-from reranker.operations.arguments import POLICIES, Target, as_policies, by_id, listed
+from reranker.operations.arguments import POLICIES, Queries, Target, as_policies, by_id, listed
 from reranker.scoring.policy import PolicyLike
 from reranker.stats.consistency import with_consistent_stats
 
 if TYPE_CHECKING:  # reports load Rich, so they are imported where they are made
-    from reranker.audit import Audit
+    from reranker.audit.findings import Audit
     from reranker.comparison.analysis.evaluation import Judgements
+    from reranker.comparison.variant import TemplateLike
     from reranker.sweep.tuning import Sweep
 
 SWEPT = ("lucene", *POLICIES)
@@ -26,11 +27,11 @@ def audit(
     *,
     topic: str | None = None,
 ) -> Plan["Audit"]:
-    """The saturated terms of one text field or of all, and what to try.
+    """The saturated terms of one field, or of all that BM25 scores, and what to try.
 
     It lists the documents that lack `topic`, or else the saturated terms that look like one.
     """
-    from reranker.audit import audit
+    from reranker.audit.survey import audit
 
     attempt = partial(audit, field=field, policies=as_policies(policies), topic=topic)
     return with_consistent_stats(target.index_cache, attempt)
@@ -38,29 +39,45 @@ def audit(
 
 def sweep(
     target: Target,
-    queries: Mapping[str, str],
+    queries: Queries,
     judgements: "Judgements",
     policies: Iterable[PolicyLike] = SWEPT,
     *,
     k1: Iterable[float] = K1S,
     b: Iterable[float] = BS,
+    template: "TemplateLike | None" = None,
+    params: Mapping[str, Iterable[float] | float] | None = None,
     measure: str = "ndcg",
     size: int = 10,
     holdout: float = 0.5,
     window: int | None = None,
-    progress: Callable[[int], None] = lambda documents: None,
+    progress: Callable[[int], None] = lambda done: None,
 ) -> Plan["Sweep"]:
-    """Scores text queries under every policy, k1 and b, and tests the best on held-out ones."""
-    from reranker.sweep.tuning import Grid, sweep
+    """Scores the queries under every policy, k1 and b, and tests the best on held-out ones.
 
-    texts = {}
-    for id_, query in by_id(queries).items():
-        target.request(query, {"size": size}, window)
-        if not isinstance(query, str):
-            raise InputError(f"A sweep takes text queries, and {id_!r} is DSL. Use compare.")
-        texts[id_] = query
-    grid = Grid(as_policies(policies), listed(k1), listed(b), measure, size, holdout, window)
-    return with_consistent_stats(
+    Text goes into `template`. `params` has the values to try in each of its numeric slots, of
+    which the first is the one in use today.
+    """
+    from reranker.comparison.variant import as_template
+    from reranker.sweep.grid import Grid
+    from reranker.sweep.sweeping import sweep
+
+    if not isinstance(params, Mapping | None):
+        raise InputError(f"params maps each slot to its values, not {params!r:.80}.")
+    grid = Grid(
+        as_policies(policies),
+        listed(k1),
+        listed(b),
+        None if template is None else as_template(template),
+        {slot: listed(values) for slot, values in (params or {}).items()},  # type: ignore[arg-type]
+    )
+    return sweep(
         target.index_cache,
-        lambda snapshot: sweep(snapshot, target.field, texts, judgements, grid, progress),
+        partial(target.request, options={"size": size, "_source": False}, window=window),
+        by_id(queries),
+        judgements,
+        grid,
+        measure=measure,
+        holdout=holdout,
+        progress=progress,
     )

@@ -8,16 +8,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reranker.comparison.wording import quote
 from reranker.errors import InputError
 from reranker.reports.files import check_writable, write_atomically
 from reranker.reports.tables import measure_label
 from reranker.reports.text import count, plain, sentence
-from reranker.sweep.tuning import Cell, Sweep
+from reranker.sweep.tuning import Cell, Sweep, params_text
 
 # From the lowest value to the highest. The highest stands out most from the page.
 _LIGHT = (239, 243, 250), (24, 78, 160)
 _DARK = (32, 40, 52), (150, 196, 255)
+_COMBINATIONS_SHOWN = 20
 
 
 class Shade(NamedTuple):
@@ -29,7 +29,7 @@ class Square(NamedTuple):
     cell: Cell
     light: Shade
     dark: Shade
-    is_engine: bool
+    is_baseline: bool
 
 
 class Panel(msgspec.Struct):
@@ -42,28 +42,33 @@ class Panel(msgspec.Struct):
 
 def panels(sweep: Sweep) -> list[Panel]:
     low, high = _extent(sweep)
-    engine = sweep.engine
     found: dict[str, Panel] = {}
-    for cell in sweep.cells:
+    for cell in _drawn(sweep):
         panel = found.setdefault(cell.policy, Panel(cell.policy, [], {}))
         if (b := _label(cell.b)) not in panel.columns:
             panel.columns.append(b)
         heat = max(cell.tuning - low, 0) / (high - low) if high > low else 0.0
-        square = Square(cell, _shade(heat, _LIGHT), _shade(heat, _DARK), _is_engine(cell, engine))
+        square = Square(
+            cell, _shade(heat, _LIGHT), _shade(heat, _DARK), _is_baseline(cell, sweep.baseline)
+        )
         panel.rows.setdefault(_label(cell.k1), []).append(square)
     return list(found.values())
 
 
 def _extent(sweep: Sweep) -> tuple[float, float]:
     """The lowest quarter shares a colour: one bad policy would wash out the rest."""
-    values = sorted(cell.tuning for cell in sweep.cells)
+    values = sorted(cell.tuning for cell in _drawn(sweep))
     return values[len(values) // 4], values[-1]
 
 
-def _is_engine(cell: Cell, engine: Cell) -> bool:
-    """`lucene` at the engines' default k1 and b, if the index scores as that does."""
-    alike = (cell.tuning, cell.held_out) == (engine.tuning, engine.held_out)
-    return alike and (cell.policy, cell.k1, cell.b) == (engine.policy, 1.2, 0.75)
+def _drawn(sweep: Sweep) -> list[Cell]:
+    return [cell for cell in sweep.cells if cell.params == sweep.winner.params]
+
+
+def _is_baseline(cell: Cell, baseline: Cell) -> bool:
+    return all(
+        getattr(cell, key) == getattr(baseline, key) for key in ("policy", "k1", "b", "params")
+    )
 
 
 def _shade(heat: float, ramp: tuple[tuple[int, ...], tuple[int, ...]]) -> Shade:
@@ -76,24 +81,21 @@ def _shade(heat: float, ramp: tuple[tuple[int, ...], tuple[int, ...]]) -> Shade:
 
 def caption(sweep: Sweep) -> str:
     queries = count(len(sweep.tuning_queries), "tuning query", "tuning queries")
-    return f"{measure_label(sweep.measure)} on {queries}; the engine has {sweep.engine.tuning:.4f}"
+    params = f", with {params_text(sweep.winner.params)}" if sweep.winner.params else ""
+    baseline = f"the baseline has {sweep.baseline.tuning:.4f}"
+    return f"{measure_label(sweep.measure)} on {queries}{params}; {baseline}"
 
 
-def verdict(sweep: Sweep) -> str:
-    difference, winner = sweep.difference, sweep.winner
-    queries = count(len(sweep.held_out_queries), "held-out query", "held-out queries")
-    interval = ""
-    if difference.interval:
-        interval = " (95% interval {:+.4f} to {:+.4f})".format(*difference.interval)
-    return (
-        f"The winner is {quote(winner.setting)}. On {queries} its {measure_label(sweep.measure)} "
-        f"is {winner.held_out:.4f}, against the engine's {sweep.engine.held_out:.4f}. The "
-        f"difference of {difference.mean:+.4f}{interval} is "
-        f"{'significant' if difference.significant else 'not significant'}."
-    )
+def best_by_params(sweep: Sweep) -> list[Cell]:
+    """The best cell of each of the best combinations of params, best first."""
+    best: dict[str, Cell] = {}
+    for cell in sorted(sweep.cells, key=lambda cell: (cell != sweep.winner, -cell.tuning)):
+        best.setdefault(params_text(cell.params), cell)
+    return list(best.values())[:_COMBINATIONS_SHOWN] if len(best) > 1 else []
 
 
 def show(sweep: Sweep, console: Console) -> None:
+    console.print(sentence(sweep.verdict, "bold"), *map(sentence, sweep.notes), "", sep="\n")
     console.print(plain(caption(sweep), "bold"))
     for panel in panels(sweep):
         table = Table(box=None, padding=0, pad_edge=False)
@@ -108,7 +110,12 @@ def show(sweep: Sweep, console: Console) -> None:
             )
             table.add_row(Text(f"{k1} "), *marked)
         console.print("", plain(panel.policy, "bold"), table, sep="\n")
-    console.print("", sentence(verdict(sweep), "bold"), *map(plain, sweep.notes), sep="\n")
+    if best := best_by_params(sweep):
+        table = Table(*sweep.winner.params, "best setting", "tuning", box=None)
+        for cell in best:
+            values = [*map(_label, cell.params.values()), cell.setting, f"{cell.tuning:.4f}"]
+            table.add_row(*map(plain, values))
+        console.print("", plain("The best params", "bold"), table, sep="\n")
 
 
 def check_path(path: Path) -> None:
@@ -129,7 +136,7 @@ def save(sweep: Sweep, path: Path) -> None:
         "extent": _extent(sweep),
         "ramps": [[_shade(heat, ramp).background for heat in (0, 1)] for ramp in (_LIGHT, _DARK)],
         "caption": caption(sweep),
-        "verdict": verdict(sweep),
+        "best_by_params": best_by_params(sweep),
     }
     page = render_page("sweep.html", f"Sweep: {sweep.index}", ["sweep.js"], **values)
     return write_atomically(path, page)

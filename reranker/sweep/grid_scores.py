@@ -1,107 +1,158 @@
-"""Scores postings under many values of k1 and b at once."""
+"""Each query's top documents under many settings at once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from reranker.scoring.bm25 import term_score
 from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
 from reranker.scoring.rescoring import denoised
-from reranker.sweep.postings import Postings
+from reranker.sweep.arithmetic import Arithmetic, Mask
+from reranker.sweep.formula import Formula, TermSum
+from reranker.sweep.postings import NO_POSTINGS, Postings
+
+_SCORES_AT_ONCE = 500_000
+_SLACK = 1e-9  # for rounding
 
 
 @dataclass(frozen=True)
-class Curves:
-    """How frequency and length become a share of a term's weight, for each k1 and b."""
+class Batch:
+    """Some policies, each under the same pairs of k1 and b. The engine's own is first in both."""
 
-    settings: tuple[tuple[float, float], ...]
-    lengths: str
-    average: float
-    saturates: bool = True
+    weights: Floats  # by policy and source
+    tfs: Floats  # by pair, and by kind of posting
+    units: Floats  # by pair: what its scores are multiplied by, to keep the pairs close together
+    unmatched: Mask  # by policy
+    dropped: frozenset[int]  # the sources that are stop words
 
-
-class Weighted(NamedTuple):
-    """A query under one policy."""
-
-    terms: list[int]
-    weights: Floats
-    engine_weights: Floats
+    @cached_property
+    def tf_bounds(self) -> Floats:
+        return np.array([self.tfs.min(axis=0), self.tfs.max(axis=0)])
 
 
-class Scorer:
-    def __init__(self, postings: Postings, engine: Curves) -> None:
-        self.postings, self.engine = postings, engine
-        self._lengths = {kind: postings.lengths_as(kind) for kind in ("stored", "exact")}
-        self._ranges: dict[Curves, list[Floats]] = {}
+class Ranker:
+    """One query under one batch.
 
-    def tops(
-        self, queries: Sequence[Weighted], curves: Curves, size: int, *, unmatched: bool
-    ) -> Iterator[tuple[Ints, Floats]]:
-        """For each query, its best documents and their scores, a row for each setting.
+    The least and the most that a document can score rule out most of them once, for all settings.
+    """
 
-        The least and most that a term can give under any setting rule out most documents once,
-        for all the settings together.
+    def __init__(self, formula: Formula, postings: Postings, batch: Batch, size: int) -> None:
+        self.formula, self.batch, self.size = formula, batch, size
+        self.rows = {source: row for row, source in enumerate(formula.sources)}
+        terms = [NO_POSTINGS if s in batch.dropped else postings.terms[s] for s in formula.sources]
+        clauses = [postings.clauses[clause] for clause in formula.clauses]
+        held = np.zeros(postings.documents, bool)
+        for documents, _ in terms + clauses:
+            held[documents] = True
+        self.documents, places = np.flatnonzero(held), np.cumsum(held) - 1
+        self.kinds = np.zeros((len(terms), len(self.documents)), np.intp)
+        self.values = np.full((len(clauses), len(self.documents)), np.nan)
+        for table, lists in (self.kinds, terms), (self.values, clauses):
+            for row, (documents, values) in zip(table, lists, strict=True):
+                row[places[documents]] = values
+
+    def tops(self) -> tuple[Ints, Floats]:
+        """The best documents and their scores, by combination of params, setting and rank.
+
+        The first setting is the engine's. Past the last match, the score is minus infinity.
         """
-        postings, ranges, count = self.postings, self._range(curves), len(self.postings.lengths)
-        for query in queries:
-            if not query.terms:
-                none = np.arange(min(size, count) * unmatched)
-                yield np.tile(none, (len(curves.settings), 1)), np.zeros((1, len(none)))
-                continue
-            documents = np.concatenate([postings.documents[term] for term in query.terms])
-            pairs = zip(query.terms, query.weights.tolist(), strict=True)
-            bounds = np.hstack([w * ranges[term][:: 1 if w > 0 else -1] for term, w in pairs])
-            low, high = (np.bincount(documents, side, count) for side in bounds)
-            rival = np.full(count, unmatched)
-            rival[documents] = True
-            if len(lows := low[rival]) > size:
-                cut = np.partition(lows, -size)[-size]
-                rival &= high >= cut - 1e-9 * abs(cut)
-            yield self._ranked(query, documents, rival, curves, size)
+        combinations, (policies, _) = len(self.formula.numbers), self.batch.weights.shape
+        rivals = np.arange(len(self.documents))
+        if combinations > 1:
+            rivals = self._narrowed(
+                rivals, 2 * policies, lambda some: self._rivals(some, loose=True)
+            )
+        rivals = self._narrowed(rivals, 2 * policies * combinations, self._rivals)
+        width = combinations * policies * len(self.batch.units)
+        if len(rivals) > self._block(width):
+            rivals = self._narrowed(rivals, width, lambda some: np.unique(self._ranked(some)[0]))
+        best, scores = self._ranked(rivals)
+        return self.documents[best], scores
 
-    def _ranked(
-        self, query: Weighted, documents: Ints, rival: np.ndarray, curves: Curves, size: int
-    ) -> tuple[Ints, Floats]:
-        rivals, rows = np.flatnonzero(rival), np.flatnonzero(rival[documents])
-        freqs = [self.postings.freq[term] for term in query.terms]
-        terms = np.searchsorted(np.cumsum([len(freq) for freq in freqs]), rows, side="right")
-        freq, documents = np.concatenate(freqs)[rows], documents[rows]
-        places = np.searchsorted(rivals, documents)
+    def _block(self, width: int) -> int:
+        return max(_SCORES_AT_ONCE // width, 20 * self.size)
 
-        def scores(weights: Floats, curves: Curves) -> Floats:
-            parts = self._shares(freq, documents, curves) * weights[terms]
-            sums = [np.bincount(places, row, len(rivals)) for row in parts]
-            return denoised(np.array(sums, dtype=float))
+    def _narrowed(self, rivals: Ints, width: int, keep: Callable[[Ints], Ints]) -> Ints:
+        """What cannot make the top of its own block cannot make the top of all."""
+        step = self._block(width)
+        while len(rivals) > self.size:
+            blocks = [keep(rivals[at : at + step]) for at in range(0, len(rivals), step)]
+            before, rivals = len(rivals), np.concatenate(blocks)
+            if len(blocks) == 1 or 2 * len(rivals) > before:
+                break
+        return rivals
 
+    def _rivals(self, some: Ints, *, loose: bool = False) -> Ints:
+        """`loose` takes the least and the most over all combinations of params, too."""
+        batch, numbers = self.batch, self.formula.numbers
+        if len(some) <= self.size:
+            return some
+
+        def bounds(weights: Floats, kinds: Ints) -> Floats:
+            tfs = batch.tf_bounds.take(kinds, axis=1)
+            found: Floats = np.maximum(weights, 0) @ tfs + np.minimum(weights, 0) @ tfs[::-1]
+            return found
+
+        def loosely(scores: Floats, number: int) -> Floats:
+            ends = scores * numbers[:, number].min(), scores * numbers[:, number].max()
+            return np.stack([np.minimum(*ends)[0], np.maximum(*ends)[1]])
+
+        unit = np.array([batch.units.min(), batch.units.max()])[:, None, None]
+        scores = self._scores(some, bounds, unit, loosely if loose else self._times)
+        return some[_reaching(scores[..., 0, :, :], scores[..., 1, :, :], self.size)]
+
+    def _ranked(self, some: Ints) -> tuple[Ints, Floats]:
+        batch, size = self.batch, min(self.size, len(some))
+
+        def exact(weights: Floats, kinds: Ints) -> Floats:
+            return weights @ batch.tfs.take(kinds, axis=1)
+
+        grid = self._scores(some, exact, batch.units[:, None, None], self._times)
+        if len(some) > 2 * size:  # sort only those that make some setting's top
+            kept = _reaching(grid, grid, size)
+            some, grid = some[kept], grid[..., kept]
+        ours = grid[:, 1:, 1:].swapaxes(1, 2)  # by policy, then by pair
+        ours = ours.reshape(len(grid), ours.shape[1] * ours.shape[2], len(some))
+        scores = np.concatenate([grid[:, :1, 0] / batch.units[0], ours], axis=1)
+        scores = denoised(np.ascontiguousarray(scores))
         # In the engine's order first, so that a stable sort breaks ties as `search` does.
-        order = np.argsort(-scores(query.engine_weights, self.engine)[0], kind="stable")
-        ours = scores(query.weights, curves)[:, order]
-        if len(order) > 4 * size:  # sort only those that make some setting's top
-            kept = (ours >= np.partition(ours, -size)[:, -size, None]).any(axis=0)
-            order, ours = order[kept], ours[:, kept]
-        best = np.argsort(-ours, kind="stable")[:, :size]
-        return rivals[order][best], np.take_along_axis(ours, best, axis=1)
+        order = np.argsort(-scores[:, :1], kind="stable")
+        ordered = np.take_along_axis(scores, order, axis=-1)
+        best = np.take_along_axis(order, np.argsort(-ordered, kind="stable")[..., :size], axis=-1)
+        return some[best], np.take_along_axis(scores, best, axis=-1)
 
-    def _range(self, curves: Curves) -> list[Floats]:
-        """By term: the least and the most share of each posting."""
-        if curves not in self._ranges:
-            # A share moves one way with k1, and one way with b, so its extremes are at corners.
-            k1s, bs = ({min(values), max(values)} for values in zip(*curves.settings, strict=True))
-            corners = replace(curves, settings=tuple(product(k1s, bs)))
-            postings = zip(self.postings.freq, self.postings.documents, strict=True)
-            shares = (self._shares(freq, documents, corners) for freq, documents in postings)
-            self._ranges[curves] = [np.array([s.min(axis=0), s.max(axis=0)]) for s in shares]
-        return self._ranges[curves]
+    def _times(self, scores: Floats, number: int) -> Floats:
+        return scores * self.formula.numbers[:, number, None, None, None]
 
-    def _shares(self, freq: Floats, documents: Ints, curves: Curves) -> Floats:
-        """With the k1 + 1 factor, which keeps the settings' scores close together."""
-        if not curves.saturates:
-            return freq[None, :]
-        k1, b = np.array(curves.settings).T[:, :, None]
-        lengths = self._lengths[curves.lengths][documents]
-        shares: Floats = term_score(k1 + 1, freq, lengths, curves.average, k1, b)
-        return shares
+    def _scores(
+        self,
+        some: Ints,
+        weighted: Callable[[Floats, Ints], Floats],
+        unit: Floats,
+        times: Callable[[Floats, int], Floats],
+    ) -> Floats:
+        """The last two axes are the policy's and the document's."""
+        formula, batch = self.formula, self.batch
+        kinds = self.kinds.take(some, axis=1)
+
+        def terms(part: TermSum) -> tuple[Mask, Floats]:
+            own = kinds[[self.rows[source] for source in part.sources]]
+            matched = np.count_nonzero(own, axis=0) >= part.at_least
+            return matched, weighted(batch.weights[:, part.sources] * part.shares, own)
+
+        clauses = dict(zip(formula.clauses, self.values.take(some, axis=1), strict=True))
+        arithmetic = Arithmetic(terms, clauses, times, unit)
+        matched, scores = arithmetic.scores(formula.root)
+        ranked = np.tile(matched, (len(batch.unmatched), 1))
+        if formula.unmatched is not None:
+            ranked[batch.unmatched] |= arithmetic.matches(formula.unmatched)
+        return scores + np.where(ranked, 0, -np.inf)
+
+
+def _reaching(low: Floats, high: Floats, size: int) -> Mask:
+    """The documents whose most, in some row, is no less than the least of that row's top."""
+    cut = np.partition(low, -size)[..., -size, None]
+    cut = np.maximum(cut - _SLACK * np.abs(cut), np.finfo(float).min)  # no match, no rival
+    return np.asarray((high >= cut).reshape(-1, high.shape[-1]).any(axis=0))

@@ -1,27 +1,19 @@
-"""Tries a grid of policies, k1 and b against judgements, and tests the winner on other queries."""
+"""Picks the best setting on some queries, and tests it on the others."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from statistics import fmean
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from reranker.cluster.plan import Plan
-from reranker.comparison.analysis.evaluation import MEASURES, Judgements, checked_grades
 from reranker.comparison.analysis.significance import paired_difference
+from reranker.comparison.evidence import ENGINE, INDEX_WIDE
 from reranker.comparison.findings import Difference
-from reranker.comparison.wording import count
-from reranker.errors import InputError, LimitError, suggestion
+from reranker.comparison.wording import baseline_text, code, count
 from reranker.scoring.idf import Floats
-from reranker.scoring.policy import LUCENE, Policy
-from reranker.stats.snapshot import Snapshot
-from reranker.sweep.postings import Postings
-from reranker.sweep.runner import Runner, Tops
-
-MOST_SETTINGS = 10_000
+from reranker.scoring.policy import LUCENE
+from reranker.sweep.grid import Grid, Params
 
 
 class Cell(Struct, frozen=True):
@@ -33,6 +25,7 @@ class Cell(Struct, frozen=True):
     setting: str  # the text of the whole policy
     tuning: float
     held_out: float
+    params: Params = {}  # the numbers in the template's slots
 
 
 class Sweep(Struct, frozen=True):
@@ -40,100 +33,109 @@ class Sweep(Struct, frozen=True):
     measure: str
     tuning_queries: list[str]
     held_out_queries: list[str]
-    engine: Cell
+    engine: Cell  # its own order, with each slot's first value
+    baseline: Cell  # the same on index-wide statistics
     cells: list[Cell]
     winner: Cell  # the best on the tuning queries
-    difference: Difference  # of the winner from the engine, on the held-out queries
+    difference: Difference  # of the winner from the baseline, on the held-out queries
+    recommended: Cell | None  # the winner, if that difference is a significant gain
+    verdict: str
+    shard_effect: Difference | None  # of the baseline from the engine, if they differ
+    template: dict[str, Any] | None
     window: int | None
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class Grid:
-    policies: Sequence[Policy]
-    k1s: Sequence[float]
-    bs: Sequence[float]
-    measure: str
-    size: int
-    holdout: float
-    window: int | None
-
-    def __post_init__(self) -> None:
-        if self.measure not in MEASURES:
-            raise InputError(
-                f"There is no measure {self.measure!r}.{suggestion(self.measure, MEASURES)}"
-            )
-        if not 0 < self.holdout < 1:
-            raise InputError(f"holdout is a share between 0 and 1, not {self.holdout}.")
-        if not 0 < len(self.policies) * len(self.k1s) * len(self.bs) <= MOST_SETTINGS:
-            raise LimitError(f"A sweep takes from 1 to {MOST_SETTINGS:,} settings.")
-        self.settings(LUCENE)
-
-    def settings(self, policy: Policy) -> list[Policy]:
-        if policy.name == "tfidf":
-            return [policy]
-        return list(
-            dict.fromkeys(replace(policy, k1=k1, b=b) for k1, b in product(self.k1s, self.bs))
-        )
+def params_text(params: Params) -> str:
+    return ", ".join(f"{slot}={value:g}" for slot, value in params.items())
 
 
-def sweep(
-    snapshot: Snapshot,
-    field: str | None,
-    queries: Mapping[str, str],
-    judgements: Judgements,
+def tuned(
+    index: str,
+    measure: str,
     grid: Grid,
-    progress: Callable[[int], None],
-) -> Plan[Sweep]:
-    snapshot.fresh = True
-    qrels = {id_: checked_grades(id_, judgements[id_]) for id_ in queries if judgements.get(id_)}
-    if len(qrels) < 2:
-        raise InputError(
-            "A sweep needs judgements for at least two of the queries. Check their ids."
-        )
-    judged = {id_ for grades in qrels.values() for id_ in grades}
-    runner = Runner(snapshot, snapshot.layout.text_field(field), grid.size, grid.window)
-    engines = yield from runner.start([queries[id_] for id_ in qrels], judged, progress)
-    absent = judged - runner.scorer.postings.numbers.keys() if grid.window is None else set()
-    if absent == judged:
-        raise InputError("No judgement matches a document. Check that they use the index's ids.")
-    judge = _Judge(qrels, runner.scorer.postings, f"{MEASURES[grid.measure]}@{grid.size}")
-    judge.add(engines)
-    rows: list[tuple[Policy, Policy]] = []
-    for policy in dict.fromkeys(grid.policies):
-        judge.add((yield from runner.tops(policy, grid.settings(policy))))
-        rows += [(policy, setting) for setting in grid.settings(policy)]
-    values, ids = judge.values(), np.array(list(qrels))
-    held = _held_out(list(qrels), grid.holdout)
-    engine, *cells = (
-        Cell(str(policy), setting.k1, setting.b, str(setting), fmean(row[~held]), fmean(row[held]))
-        for (policy, setting), row in zip([(LUCENE, LUCENE), *rows], values, strict=True)
+    values: dict[str, Floats],
+    native: Sequence[float] | None,
+    k1_and_b: tuple[float, float] | None,
+    holdout: float,
+    window: int | None,
+    notes: list[str],
+) -> Sweep:
+    """`values` are as in `Measured`. `native` has each query's in the engine's own order."""
+    ids, table = np.array(list(values)), np.array(list(values.values()))
+    held = _held_out(list(values), holdout)
+    means = np.stack([table[~held].mean(axis=0), table[held].mean(axis=0)], axis=-1).tolist()
+    names = {setting: (at, str(setting)) for at, setting in enumerate(grid.distinct_settings, 1)}
+    places, cells = [], []
+    for row, params in enumerate(grid.combinations):
+        for policy, settings in grid.settings.items():
+            name = str(policy)
+            for setting in settings:
+                column, text = names[setting]
+                tuning, held_out = means[row][column]
+                places.append((row, column))
+                cells.append(Cell(name, setting.k1, setting.b, text, tuning, held_out, params))
+
+    def unchanged(own: Floats) -> Cell:
+        k1, b = (round(value, 6) for value in k1_and_b) if k1_and_b else (None, None)
+        tuning, held_out = float(own[~held].mean()), float(own[held].mean())
+        return Cell(str(LUCENE), k1, b, str(LUCENE), tuning, held_out, grid.combinations[0])
+
+    base = table[:, 0, 0]
+    engines = base if native is None else np.array(native)
+    shard_effect = None
+    if not np.allclose(base, engines, rtol=0, atol=1e-9):
+        shard_effect = paired_difference(engines.tolist(), base.tolist(), 1)
+        notes = [_shard_note(shard_effect, measure), *notes]
+    best = max(range(len(cells)), key=lambda at: round(cells[at].tuning, 12))
+    winner, baseline = cells[best], unchanged(base)
+    difference = paired_difference(base[held].tolist(), table[held, *places[best]].tolist(), 1)
+    holds = difference.significant and difference.mean > 0 and winner.tuning > baseline.tuning
+    against = baseline_text(INDEX_WIDE if shard_effect else ENGINE)
+    best_setting = code(winner.setting)
+    if grid.params:
+        against += f" with {code(params_text(baseline.params))}"
+        best_setting += f" with {code(params_text(winner.params))}"
+    evidence = (
+        f"on {count(int(held.sum()), 'held-out query', 'held-out queries')} its {measure} is "
+        f"{winner.held_out:.4f}, against {baseline.held_out:.4f} for {against}: {_gain(difference)}"
     )
-    best = max(range(len(cells)), key=lambda at: cells[at].tuning)
-    difference = paired_difference(values[0][held].tolist(), values[best + 1][held].tolist(), 1)
-    left_out = {
-        "without judgements": len(queries) - len(qrels),
-        "judged but not among the queries": len(judgements.keys() - queries.keys()),
-    }
-    notes = [f"Left out: {count(n, 'query', 'queries')} {why}." for why, n in left_out.items() if n]
-    if absent:
-        notes.append(f"Judged but not in the index: {count(len(absent), 'document')}.")
-    if grid.window is not None:
-        notes.append(
-            f"Approximate: only documents in some query's top {grid.window:,} were scored."
-        )
-    tuning, held_out = ids[~held].tolist(), ids[held].tolist()
+    verdict = (
+        f"Use {best_setting}. It is best on the tuning queries, and {evidence}."
+        if holds
+        else f"Keep what you have. {best_setting} is best on the tuning queries, but {evidence}."
+    )
     return Sweep(
-        snapshot.index_cache.name,
-        judge.measure,
-        tuning,
-        held_out,
-        engine,
-        cells,
-        cells[best],
-        difference,
-        grid.window,
-        notes,
+        index=index,
+        measure=measure,
+        tuning_queries=ids[~held].tolist(),
+        held_out_queries=ids[held].tolist(),
+        engine=unchanged(engines),
+        baseline=baseline,
+        cells=cells,
+        winner=winner,
+        difference=difference,
+        recommended=winner if holds else None,
+        verdict=verdict,
+        shard_effect=shard_effect,
+        template=grid.template.clause if grid.template else None,
+        window=window,
+        notes=notes,
+    )
+
+
+def _gain(difference: Difference) -> str:
+    interval = difference.interval and " (95% interval {:+.4f} to {:+.4f})".format(
+        *difference.interval
+    )
+    significance = "significant" if difference.significant else "not significant"
+    return f"{difference.mean:+.4f}{interval or ''}, which is {significance}"
+
+
+def _shard_note(effect: Difference, measure: str) -> str:
+    return (
+        f"Each shard scores with its own statistics. Index-wide ones alone change {measure} over "
+        f"all the queries by {_gain(effect)}. To get them, search with `dfs_query_then_fetch`."
     )
 
 
@@ -142,45 +144,3 @@ def _held_out(ids: list[str], share: float) -> np.ndarray:
     ranks = np.argsort(np.argsort([hashlib.sha256(id_.encode()).hexdigest() for id_ in ids]))
     held: np.ndarray = ranks < min(max(round(share * len(ids)), 1), len(ids) - 1)
     return held
-
-
-class _Judge:
-    """Measures each distinct list of grades once: most settings repeat one another's."""
-
-    def __init__(self, qrels: Judgements, postings: Postings, measure: str) -> None:
-        self.measure, self.documents = measure, len(postings.lengths)
-        # Documents go by number here. Those that were not read still count towards recall.
-        self.qrels = [
-            {postings.numbers.get(id_, -at): grade for at, (id_, grade) in enumerate(q.items(), 1)}
-            for q in qrels.values()
-        ]
-        self.runs: dict[tuple[int, bytes], tuple[int, list[int]]] = {}
-        self.chosen: list[list[int]] = [[] for _ in qrels]  # by query: a run for each setting
-
-    def add(self, tops: Tops) -> None:
-        for query, (best, _) in enumerate(tops):
-            grades = np.zeros(self.documents, np.int16)
-            for number, grade in self.qrels[query].items():
-                if number >= 0:
-                    grades[number] = grade
-            for documents, graded in zip(best, grades[best], strict=True):
-                key = query, graded.tobytes()
-                if key not in self.runs:
-                    self.runs[key] = len(self.runs), documents.tolist()
-                self.chosen[query].append(self.runs[key][0])
-
-    def values(self) -> Floats:
-        """By setting and query."""
-        import ir_measures
-
-        named = [{str(number): grade for number, grade in q.items()} for q in self.qrels]
-        qrels = {str(run): named[query] for (query, _), (run, _) in self.runs.items()}
-        runs = {
-            str(run): {str(number): float(len(best) - rank) for rank, number in enumerate(best)}
-            for run, best in self.runs.values()
-            if best
-        }
-        values = np.zeros(len(self.runs))
-        for found in ir_measures.iter_calc([ir_measures.parse_measure(self.measure)], qrels, runs):
-            values[int(found.query_id)] = found.value
-        return np.take(values, np.array(self.chosen).T)

@@ -127,7 +127,7 @@ def test_sweep_draws_and_saves_a_heat_map(run, notes, tmp_path):
     printed = run("sweep", "--index", notes, *files, "--k1", "1,2", "--b", "0.5").stdout
     saved = json.loads((tmp_path / "s.json").read_text())
     assert len(saved["cells"]) == 8 == (tmp_path / "s.html").read_text().count('<td class="heat')
-    assert f"The winner is `{saved['winner']['setting']}`" in printed
+    assert printed.startswith(f"Keep what you have. `{saved['winner']['setting']}`")
 
 
 @pytest.mark.parametrize(
