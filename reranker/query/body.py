@@ -72,7 +72,11 @@ DETAILS = (  # what each hit holds
 CONTEXT = ("runtime_mappings", "derived", "timeout")  # what every request of a search needs
 CHOOSERS = ("knn", "terminate_after", "retriever", "rank")  # the old score picks the candidates
 _MODES = ("total", "multiply", "avg", "max", "min")
-_OBJECTS = ("highlight", "collapse", "aggs", "suggest", "retriever", "pit")
+_OBJECTS = (
+    *("highlight", "collapse", "aggs", "suggest", "retriever", "pit"),
+    *("runtime_mappings", "derived"),
+)
+_FLAGS = {"true": True, "false": False}
 
 
 class SortKey(NamedTuple):
@@ -258,6 +262,11 @@ def _checked_body(*parts: Any) -> Json:
     for key in _OBJECTS:
         if key in body and not isinstance(body[key], dict):
             raise InputError(f"{key} takes an object, not {body[key]!r:.80}.")
+    for key in body.keys() & {"size", "from", "track_total_hits"}:
+        if isinstance(quoted := body[key], str):  # as a rendered template has it
+            body[key] = int(quoted) if quoted.isdecimal() else _FLAGS.get(quoted, quoted)
+    if not isinstance(counted := body.get("track_total_hits", True), int):
+        raise InputError(f"track_total_hits takes true, false or a number, not {counted!r:.80}.")
     if "_none_" in listed(body.get("stored_fields")):
         raise InputError("stored_fields=_none_ would drop the hits' ids. Use source=False.")
     if "standard" in body.get("retriever", ()):

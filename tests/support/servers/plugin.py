@@ -10,7 +10,7 @@ from tests.support.servers.nodes import SERVERS, running
 _URLS = pytest.StashKey[dict]()
 # How Elasticsearch refuses what is in the modules that Elastic does not publish as artifacts.
 _NEEDS = {
-    "lang-painless": r"script_lang not supported|cannot compile.*script",
+    "lang-painless": r"script_lang not supported|unsupported lang \[painless|runs no scripts",
     "analysis-common": r"Unknown (tokenizer|filter|char_filter|analyzer) type \[\w+\]"
     r"|failed to find (global )?(tokenizer|filter|char_filter) under (name )?\[\w+\]",
     "mapper-extras": r"type \[(search_as_you_type|match_only_text|rank_features?|scaled_float)\]",
