@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from reranker.cli import options, session
+from reranker.cli import options, session, variants
 from reranker.cli.context import BREACH, PARTIAL, experiment, progress_bar, say
 from reranker.cli.serve import serve_demo
 from reranker.errors import InputError
@@ -34,7 +34,10 @@ FailIf = Annotated[
 
 
 def compare(
-    index: options.Index = None,
+    indices: Annotated[
+        list[str] | None,
+        Option("--index", metavar="NAME", help="An index, alias or pattern. Repeat to compare."),
+    ] = None,
     query: Annotated[
         list[str] | None, Option("--query", metavar="TEXT", help="Text or JSON DSL. Repeatable.")
     ] = None,
@@ -47,8 +50,23 @@ def compare(
         Option("--doc", metavar="ID", help="Give this document's exact ranks. Repeatable."),
     ] = None,
     field: options.Field = None,
-    template: options.TemplateFile = None,
+    templates: Annotated[
+        list[str] | None,
+        Option("--template", metavar="FILE", help="Query DSL with {{query}}. Repeat to compare."),
+    ] = None,
     params: options.Params = None,
+    runs: Annotated[
+        list[str] | None,
+        Option("--run", metavar="FILE", help="A TREC run, or REPORT.json[:COLUMN]. Repeatable."),
+    ] = None,
+    tokens: Annotated[
+        str | None,
+        Option(
+            "--tokens",
+            metavar="NAME",
+            help="Score the policies on a library's tokens: whitespace, rank_bm25 or alnum.",
+        ),
+    ] = None,
     size: options.Size = None,
     unmatched: options.Unmatched = None,
     window: options.Window = None,
@@ -59,7 +77,7 @@ def compare(
     config: options.Config = None,
     output: Format = ReportOutput.TERMINAL,
 ) -> None:
-    """Show what moves between the engine and each policy, and why."""
+    """Compare policies, indices, templates and runs: what moves, why, and what to ship."""
     from reranker.inputs.queries import read_queries
 
     given = read_queries(queries) if queries else {}
@@ -70,7 +88,7 @@ def compare(
     settings = experiment(
         config,
         url=url,
-        index=index,
+        index=indices[0] if indices else None,
         field=field,
         size=size,
         qrels=qrels,
@@ -79,11 +97,12 @@ def compare(
         documents=documents,
         fail_if=fail_if,
         output=saves,
-        template=session.template_from(template),
+        template=session.template_from(templates[0] if templates else None),
+        variants=variants.from_flags(indices or (), templates or (), runs or ()),
         params=params,
         grades=grades,
     )
-    _run(settings, output, unmatched=unmatched, window=window, budget=budget)
+    _run(settings, output, tokens=tokens, unmatched=unmatched, window=window, budget=budget)
 
 
 def report(
@@ -130,6 +149,7 @@ def _run(
     settings: "Experiment",
     output: ReportOutput,
     *,
+    tokens: str | None = None,
     unmatched: bool | None = None,
     window: int | None = None,
     budget: int | None = None,
@@ -137,30 +157,29 @@ def _run(
 ) -> None:
     from reranker.comparison.thresholds import Threshold
     from reranker.reports.report import Report
-    from reranker.scoring.policy import as_policy
 
     # Whatever can be refused is refused before the queries run.
     if not settings.queries:
         raise InputError("There is nothing to compare. Pass --query TEXT or --queries FILE.")
-    policies = [as_policy(each, unmatched=unmatched) for each in session.policies_from(settings)]
+    template, columns = variants.columns_from(settings, tokens, unmatched)
     judgements = session.judgements_from(settings)
     for rule in settings.fail_if:
-        Threshold.parse(rule).check([*map(str, policies)], judged=judgements is not None)
+        Threshold.parse(rule).check([*map(str, columns)], judged=judgements is not None)
     for path in settings.output:
         Report.check_path(path)
     queries = {id_: session.typed_query(query) for id_, query in settings.queries.items()}
-    template = session.bound_template(settings)
     with (
         session.opened(settings, budget, engine) as reranker,
         progress_bar("Comparing", len(queries)) as advance,
     ):
         found = reranker.compare(
             queries,
-            policies,
+            columns,
             template=template,
             size=session.size_of(settings),
             judgements=judgements,
             documents=settings.documents,
+            unmatched=unmatched,
             window=window,
             progress=advance,
         )

@@ -9,8 +9,9 @@ INDEX_WIDE = "index-wide"
 
 # What sets a column apart from the one before: the search itself, or how its matches are scored.
 SearchChange = Literal["index", "template", "tokens", "run"]
+FormulaChange = Literal["idf", "tf-idf", "delta", "k1-b"]
 Change = Literal[
-    SearchChange, "none", "shards", "idf", "k1-b", "lengths", "counts", "stop-words", "unmatched"
+    SearchChange, FormulaChange, "none", "shards", "lengths", "counts", "stop-words", "unmatched"
 ]
 Kind = Literal["engine", "index-wide", "step", "policy", "variant", "run", "saved"]
 Missing = Literal["absent", "unlisted"]
@@ -29,7 +30,6 @@ class Column(Struct, frozen=True):
     previous: str | None  # the column that this one differs from by `change`
     change: Change
     preset: bool = False  # stands for a library, on the assumption of the index's tokens
-    policy: str = ""  # when the name is not the policy's
     source: str = ""  # in words: the index, template or file, when it is not the base's
 
 
@@ -110,6 +110,7 @@ class QueryEvidence(Struct, frozen=True):
     documents: list[Document]
     top: dict[str, list[int]]  # by column: positions in `documents`, best first
     window: int | None = None  # set when only so many of the engine's hits were reranked
+    provable: bool = True  # False where shards score a synonym group by their own counts
     hybrid: Hybrid | None = None  # then places are fused, and matches make up the lexical score
 
 

@@ -16,6 +16,7 @@ CauseCode = Literal[
     "passed",
     "let-up",
     "tf-idf",
+    "delta",
     "k1-b",
     "lengths",
     "counts",

@@ -45,6 +45,7 @@ def merged(sides: Sequence[Side], size: int, named: Sequence[str] = ()) -> Query
     return replace(
         sides[0].query,
         terms=terms,
+        provable=all(side.query.provable for side in sides),
         documents=[_document(sides, rows[key], positions, key[0] in named) for key in kept],
         top={name: [kept[key] for key in top] for name, top in tops.items()},
     )

@@ -42,7 +42,11 @@ class Variant:
                 f"The variant {self.name!r} changes nothing. Give it an index, a field, a "
                 "template, a policy, tokens or a run."
             )
-        for pair in [*(("run", key) for key in given[:-1]), ("field", "template")]:
+        for pair in [
+            *(("run", key) for key in given[:-1]),
+            ("field", "template"),
+            ("template", "tokens"),
+        ]:
             if {*pair} <= {*given}:
                 raise InputError(
                     f"The variant {self.name!r} cannot have both {' and '.join(pair)}."
@@ -50,6 +54,9 @@ class Variant:
         for key in ("index", "field"):
             if not isinstance(value := getattr(self, key), str | None):
                 raise InputError(f"A variant's {key} is a name, not {value!r}.")
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def as_template(template: TemplateLike) -> Template:

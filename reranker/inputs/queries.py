@@ -139,7 +139,8 @@ def clause_of(value: Any, where: str) -> dict[str, Any]:
     if isinstance(value, Mapping) and not _RANKING_KEYS.isdisjoint(value):
         body = {key: part for key, part in value.items() if key not in _SET_BY_US}
         return clause_of(body["query"], where) if list(body) == ["query"] else body
-    if not isinstance(value, Mapping) or len(value) != 1:
+    stored_template = isinstance(value, Mapping) and value.keys() == {"id", "params"}
+    if not (stored_template or (isinstance(value, Mapping) and len(value) == 1)):
         raise InputError(f'{where}: a DSL query is one clause, such as {{"match": {{...}}}}')
     return dict(value)
 

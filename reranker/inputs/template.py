@@ -112,6 +112,8 @@ class Template:
     def _clause_taking_text(self, path: _Path) -> str:
         """The clause that a slot belongs to. Refuses a place where text would not stay text."""
         *_, outer, parent, key = ("", "", *path)
+        if path[0] == "params":  # of a stored search template, which the engine fills
+            return "params"
         scripts = [i for i, name in enumerate(path) if name in _SCRIPTS]
         if scripts and "params" in path[scripts[0] :]:
             return "script"

@@ -4,6 +4,7 @@ import json
 import re
 
 import msgspec
+from msgspec.structs import replace
 
 from reranker.comparison.evidence import INDEX_WIDE
 from reranker.comparison.findings import Comparison, Note
@@ -76,7 +77,13 @@ def _from_version_1(old: Comparison) -> Comparison:
         said = " ".join([*old.verdict, *([old.evaluation.verdict] if old.evaluation else [])])
         text = f"As first saved, with what shards do counted towards each policy, it said: {said}"
         notes.append(Note("format-1", text))
-    return findings(old.evidence, sharded, old.evaluation, notes)
+    columns = [
+        replace(column, change="tf-idf")
+        if column.change == "idf" and column.name.partition("(")[0] == "tfidf"
+        else column
+        for column in old.evidence.columns
+    ]
+    return findings(replace(old.evidence, columns=columns), sharded, old.evaluation, notes)
 
 
 def _check_references(comparison: Comparison) -> None:

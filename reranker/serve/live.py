@@ -110,7 +110,7 @@ async def _indices(caller: Caller) -> list[str]:
 
 async def _compared(reranker: AsyncReranker, state: State) -> Json:
     policy, query = state.chosen(), as_query(state.query, "the query")
-    report = await reranker.compare([query], [policy], size=state.size)
+    report = await reranker.compare([query], [policy], size=state.size, deep_ranks=False)
     data = PageData(report.comparison)
     field = f", field={state.field!r}" if state.field else ""
     return {

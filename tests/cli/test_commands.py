@@ -100,6 +100,39 @@ def test_exit_statuses_tell_a_breach_from_an_error_and_a_failed_query(run, notes
     assert "sourdough rye" in again.stdout
 
 
+def test_every_index_template_and_run_is_a_column(run, notes, client, index_name, tmp_path):
+    index_documents(client, index_name, DOCUMENTS, analyzer="english")
+    for name, field in (("texts", "text"), ("titles", "title")):
+        (tmp_path / f"{name}.json").write_text(json.dumps({"match": {field: "{{query}}"}}))
+    (tmp_path / "outside.trec").write_text("loaves Q0 deli 1 1.0 x\n")
+    flags = ["--index", notes, "--index", index_name, "--query", "loaves", "--run", "outside.trec"]
+    flags += ["--template", "texts.json", "--template", "titles.json", "--format", "json"]
+    assert list(json.loads(run("compare", *flags).stdout)["summaries"]) == [
+        index_name,
+        "titles",
+        "outside.trec",
+    ]
+
+
+def test_a_config_mixes_changes_in_one_column(run, notes, tmp_path):
+    (tmp_path / "c.toml").write_text(
+        f"""index = "{notes}"
+        queries = ["sourdough rye"]
+        template.multi_match.query = "{{{{query}}}}"
+        template.multi_match.fields = ["title^{{{{t}}}}", "text"]
+        params = {{ t = 1 }}
+        [variants.same]
+        params = {{ t = 1 }}
+        [variants.mixed]
+        params = {{ t = 9 }}
+        policy = "raw"
+        """
+    )
+    found = json.loads(run("compare", "--config", "c.toml", "--format", "json").stdout)["summaries"]
+    assert {name: each["changed"] for name, each in found.items()} == {"same": 0, "mixed": 1}
+    assert [step["change"] for step in found["mixed"]["steps"]] == ["template", "idf"]
+
+
 def test_a_template_labels_queries_with_their_text_and_may_be_a_whole_body(run, notes):
     query = {"multi_match": {"query": "{{query}}", "fields": ["title^{{title}}", "text"]}}
     template = json.dumps({"query": query, "collapse": {"field": "text.length"}})

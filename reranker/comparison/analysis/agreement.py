@@ -23,7 +23,7 @@ class Alignment:
 
     def __init__(self, before: Order, after: Order) -> None:
         documents = list(dict.fromkeys([*before.top, *after.top]))
-        old, new = before.scores, after.scores
+        old, new = before.keys, after.keys
         self.before = sorted(documents, key=lambda d: (-old[d], -new[d]))
         self.after = sorted(documents, key=lambda d: (-new[d], -old[d]))
         self.top_before = self.before[: len(before.top)]

@@ -26,8 +26,6 @@ def _idf(swap: RankSwap) -> list[Cause]:
     term = swap.deciding_term()
     if term is None:
         return [_bystander(swap)]
-    if swap.shift.change == "idf" and not swap.shift.only_reweights:
-        return [_frequency(swap, "tf-idf", "every repeat counts in full, whatever the length")]
     if not is_saturated(swap.shift.query.terms[term]):
         cause = _reweighted(swap, term)
     elif swap.direction * swap.own_gains[term] > 0:
@@ -140,6 +138,15 @@ def _shards(swap: RankSwap) -> list[Cause]:
     return [_cause(swap, "shards", text + _scores(swap, "on index-wide statistics, "))]
 
 
+def _tf_idf(swap: RankSwap) -> list[Cause]:
+    return [_frequency(swap, "tf-idf", "every repeat counts in full, whatever the length")]
+
+
+def _delta(swap: RankSwap) -> list[Cause]:
+    reason = "delta pays for holding a term at all, so repeats and length count for less"
+    return [_frequency(swap, "delta", reason)]
+
+
 def _k1_b(swap: RankSwap) -> list[Cause]:
     return [_frequency(swap, "k1-b", "k1 and b weigh repeats and length differently")]
 
@@ -207,7 +214,7 @@ def _scores(swap: RankSwap, setting: str = "") -> str:
         if old == new
         else f"its score goes {from_to(old, new)}"
     )
-    theirs_old, theirs_new = (order.score_array[swap.rivals].sum() for order in (before, after))
+    theirs_old, theirs_new = (order.scores[swap.rivals].sum() for order in (before, after))
     if not (old and theirs_old and math.isfinite(theirs_old + theirs_new)):
         return text
     own, theirs = (new - old) / abs(old), (theirs_new - theirs_old) / abs(theirs_old)
@@ -231,6 +238,8 @@ def _lacking(swap: RankSwap) -> str:
 
 _EXPLAINERS: dict[Change, Callable[[RankSwap], list[Cause]]] = {
     "shards": _shards,
+    "tf-idf": _tf_idf,
+    "delta": _delta,
     "k1-b": _k1_b,
     "lengths": _lengths,
     "counts": _counts,

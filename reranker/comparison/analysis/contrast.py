@@ -178,7 +178,7 @@ class Contrast(Shift):
         sides = []
         for side in (self.before, self.after):
             parts = [side.contributions[:, terms].sum(axis=1) for terms in self._terms]
-            totals = np.array([place.score or 0.0 for place in side.places])
+            totals = np.nan_to_num(side.scores)
             sides.append(np.column_stack([*parts, totals - side.contributions.sum(axis=1)]))
         return sides
 

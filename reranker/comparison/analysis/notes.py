@@ -35,6 +35,12 @@ def _warnings(evidence: Evidence) -> Iterator[Note]:
             f"{max(windows):,} hits were reranked, and a policy may prefer a document below them."
         )
         yield Note("window", text, warning=True)
+    if unproved := [quote(query.id) for query in evidence.queries if not query.provable]:
+        text = (
+            f"Approximate for {count(len(unproved), 'query', 'queries')} ({listing(unproved)}): "
+            "each shard scores a group of synonyms by its own counts. One shard would be exact."
+        )
+        yield Note("per-shard-synonyms", text, warning=True)
     for column in evidence.columns:
         short = [
             quote(query.id)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ from reranker.comparison.evidence import (
     QueryEvidence,
 )
 
+_UNRANKED = 1e18  # beyond any rank
+
 
 class Order:
     """One column of one query. Documents are positions in `query.documents`."""
@@ -25,17 +28,36 @@ class Order:
         self.column = column
         self.top = query.top[column]
         self.places = [document.places[column] for document in query.documents]
-        # The members of a tie may differ by rounding, so all take the first one's score.
-        tie_scores: dict[tuple[int, int], float] = {}
-        scores = [
-            tie_scores.setdefault(place.tie, _sort_key(place)) if place.tie else _sort_key(place)
+        self.keys = self._by_score() or self._by_rank()  # the higher, the earlier
+
+    def _by_score(self) -> list[float] | None:
+        """None unless scores are what gave the ranks. A sort or a run has ranks of its own."""
+        ranked: dict[int, float] = {}
+        for place in self.places:
+            if place.rank:
+                if place.score is None:
+                    return None
+                # The members of a tie may differ by rounding, so all take the first one's score.
+                ranked.setdefault(_first_rank(place), place.score)
+        if any(ranked[higher] <= ranked[lower] for higher, lower in pairwise(sorted(ranked))):
+            return None
+        most = math.inf
+        for last in (self.places[document] for document in self.top[-1:]):
+            # A collapse or a window can keep a document out of the top, whatever it scores.
+            most = ranked[_first_rank(last)]
+            if not (last.tie and last.tie[1] > len(self.top)):
+                most = math.nextafter(most, -math.inf)
+        return [
+            ranked[_first_rank(place)]
+            if place.rank
+            else min(-math.inf if place.score is None else place.score, most)
             for place in self.places
         ]
-        # A collapse or a window can keep a document out of the top, whatever it scores.
-        last = min((scores[document] for document in self.top), default=math.inf)
-        self.scores = [
-            math.nextafter(last, -math.inf) if score > last and not place.rank else score
-            for score, place in zip(scores, self.places, strict=True)
+
+    def _by_rank(self) -> list[float]:
+        return [
+            -_first_rank(place) if place.rank else -math.inf if place.score is None else -_UNRANKED
+            for place in self.places
         ]
 
     def matches(self, document: int) -> list[Match]:
@@ -45,7 +67,7 @@ class Order:
     def is_hit(self, document: int) -> bool | None:
         """Whether the document matches at all; None if that is not known."""
         place = self.places[document]
-        return None if place.missing == "unlisted" else _sort_key(place) > -math.inf
+        return None if place.missing == "unlisted" else self.keys[document] > -math.inf
 
     def span(self, document: int) -> tuple[float, float]:
         """The best and the worst rank that the document may hold."""
@@ -61,9 +83,7 @@ class Order:
         if not self.top or document == self.top[-1]:
             return 1, math.inf
         last = self.span(self.top[-1])
-        return (
-            last if self.scores[document] == self.scores[self.top[-1]] else (last[1] + 1, math.inf)
-        )
+        return last if self.keys[document] == self.keys[self.top[-1]] else (last[1] + 1, math.inf)
 
     def rise(self, after: "Order", document: int) -> float:
         """The ranks that the document is sure to gain; negative for a fall, 0 within a tie."""
@@ -76,8 +96,13 @@ class Order:
         return worst - new_best if new_best > worst else 0
 
     @cached_property
-    def score_array(self) -> NDArray[np.float64]:
-        return np.array(self.scores)
+    def key_array(self) -> NDArray[np.float64]:
+        return np.array(self.keys)
+
+    @cached_property
+    def scores(self) -> NDArray[np.float64]:
+        """NaN where there is none."""
+        return np.array([place.score for place in self.places], dtype=float)
 
     @cached_property
     def contributions(self) -> NDArray[np.float64]:
@@ -89,10 +114,8 @@ class Order:
         return np.array(rows)
 
 
-def _sort_key(place: Place) -> float:
-    if place.score is not None:
-        return place.score
-    return -place.rank if place.rank else -math.inf
+def _first_rank(place: Place) -> int:
+    return place.tie[0] if place.tie else place.rank or 0
 
 
 def shards_matter(evidence: Evidence) -> bool:

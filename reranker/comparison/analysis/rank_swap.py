@@ -17,13 +17,12 @@ class Shift:
         self.before = before
         self.after = after
         self.change = column.change
-        self.policy = column.policy or column.name
         self.query = before.query
         self.labels = labels
 
     @cached_property
     def gains(self) -> NDArray[np.float64]:
-        if not self.only_reweights:
+        if self.change != "idf":
             return self.after.contributions - self.before.contributions
         # When a dis_max changes its winner, the term that takes over gains without being the
         # cause. So a gain is the change in IDF times what a unit of that IDF is worth.
@@ -38,14 +37,9 @@ class Shift:
         gains: NDArray[np.float64] = worth * (new - old)
         return gains
 
-    @property
-    def only_reweights(self) -> bool:
-        # TF-IDF is the one formula that replaces the term frequency part as well.
-        return self.change == "idf" and self.policy.partition("(")[0] != "tfidf"
-
     def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
         """The documents in the evidence that it overtakes (1) or falls behind (-1)."""
-        old, new = self.before.score_array, self.after.score_array
+        old, new = self.before.key_array, self.after.key_array
         if direction > 0:
             return np.flatnonzero((old > old[document]) & (new < new[document]))
         return np.flatnonzero((old < old[document]) & (new > new[document]))

@@ -1,66 +1,57 @@
 """Runs a comparison's queries, in batches."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
-import msgspec
 import numpy as np
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Plan, Request
 from reranker.comparison.evidence import Curve, Evidence, Failure, FieldStatistics, QueryEvidence
-from reranker.comparison.gather.columns import Columns, columns_for
-from reranker.comparison.gather.query_evidence import QueryGatherer, Statistics
+from reranker.comparison.gather.columns import Columns, base_columns, baseline_for, check_names
+from reranker.comparison.gather.query_evidence import Statistics
+from reranker.comparison.gather.searcher import label
+from reranker.comparison.gather.sources import Setup, Source, source_for
+from reranker.comparison.merging import Side, merged
+from reranker.comparison.runs import ListedRun, SavedRun
+from reranker.comparison.variant import Variant
 from reranker.errors import EngineError, InputError, RerankerError
-from reranker.query.body import CONTEXT, Query, Search
+from reranker.query.body import Query
 from reranker.scoring.policy import Policy
-from reranker.scoring.rescoring import Key, key_of
-from reranker.stats.consistency import with_consistent_stats
-from reranker.stats.index_cache import IndexCache
 from reranker.stats.layout import Layout
-from reranker.stats.snapshot import Snapshot
-from reranker.topk.search import rendered
 
 BATCH_HITS = 250  # queries times k, for one batch
-DEEP_RANKS_UP_TO = 10  # queries; with more, a document that left the top k just shows as below it
-_IDS_PER_REQUEST = 1_000
 
 
 @dataclass(frozen=True)
 class Comparing:
-    index_cache: IndexCache
-    policies: Sequence[Policy]
-    request: Callable[[Query], Search]
-    routing: str | None
+    base: Setup
+    policies: Sequence[tuple[str, Policy]]  # on the base, each with its column's name
+    variants: Sequence[Variant] = ()  # other searches
+    runs: Sequence[ListedRun | SavedRun] = ()
 
     def evidence(
         self,
         queries: Mapping[str, Query],
         named: Sequence[str],
-        judged: Iterable[str],
-        progress: Callable[[int], None],
+        judged: Sequence[str] = (),
+        progress: Callable[[int], None] = lambda done: None,
     ) -> Plan[Evidence]:
-        if not queries:
-            raise InputError("Give at least one query to compare.")
-        layout = (yield from self.index_cache.state(fresh=True)).layout
-        columns, settings = columns_for(self.policies, layout.shards), self.request("any")
-        if not settings.size:
-            raise InputError("size must be at least 1.")
-        wanted = list(dict.fromkeys([*named, *judged]))
-        present = yield from with_consistent_stats(
-            self.index_cache, partial(_present, ids=wanted), self.routing
-        )
-        followed = [key for key in present if key[1] in named]
-        statistics = Statistics()
-        gatherer = partial(
-            QueryGatherer, columns, followed, len(queries) <= DEEP_RANKS_UP_TO, statistics
-        )
-        pairs, step = list(queries.items()), max(BATCH_HITS // settings.size, 1)
+        base = self.base
+        others = [*(variant.name for variant in self.variants), *(run.name for run in self.runs)]
+        check_names([*(name for name, _ in self.policies), *others])
+        layout = (yield from base.index_cache.state(fresh=True)).layout
+        baseline = baseline_for(layout.shards)
+        searcher = base.searcher(base_columns(self.policies, layout.shards, others))
+        present = yield from searcher.follow(named, judged)
+        sources: list[Source] = [searcher]
+        for variant in self.variants:
+            sources.append((yield from source_for(variant, base, baseline, queries, named)))
+        pairs, step = list(queries.items()), max(BATCH_HITS // base.size, 1)
         outcomes: list[QueryEvidence | RerankerError] = []
         for start in range(0, len(pairs), step):
             outcomes += yield from together(
-                [self._one(gatherer, *p) for p in pairs[start : start + step]]
+                [self._outcome(sources, named, *pair) for pair in pairs[start : start + step]]
             )
             progress(len(outcomes))
         errors = {
@@ -68,45 +59,59 @@ class Comparing:
         }
         if len(errors) == len(queries):
             raise next(iter(errors.values()))
-        fields = _fields(statistics, layout)
+        fields = _fields(searcher.statistics, layout)
         return Evidence(
             engine=(yield from engine_name()),
-            index=self.index_cache.name,
+            index=base.index_cache.name,
             shards=layout.shards,
-            size=settings.size,
-            columns=list(columns),
+            size=base.size,
+            columns=[
+                *(column for source in sources for column in source.columns),
+                *(run.column(baseline) for run in self.runs),
+            ],
             fields=fields,
-            curves=_curves(columns, fields),
+            curves=_curves(searcher.columns, fields),
             queries=[outcome for outcome in outcomes if isinstance(outcome, QueryEvidence)],
-            failures=[Failure(id_, _text(queries[id_]), str(e)) for id_, e in errors.items()],
+            failures=[Failure(id_, label(queries[id_]), str(e)) for id_, e in errors.items()],
             settings={
-                "field": settings.field,
-                "budget": settings.budget,
-                "window": settings.window,
-                "routing": self.routing,
+                "field": base.field,
+                "template": base.template and base.template.clause,
+                "budget": base.budget,
+                "window": base.window,
+                "routing": base.routing,
             },
-            absent=sorted(set(wanted) - {id_ for _, id_ in present}),
+            absent=sorted({*named, *judged} - present),
         )
 
-    def _one(
-        self, gatherer: Callable[[Snapshot, Search], QueryGatherer], id_: str, query: Query
+    def _outcome(
+        self, sources: list[Source], named: Sequence[str], id_: str, query: Query
     ) -> Plan[QueryEvidence | RerankerError]:
         try:
-            request = self.request((yield from rendered(query)))
-            return (
-                yield from with_consistent_stats(
-                    self.index_cache,
-                    lambda snapshot: gatherer(snapshot, request).run(id_, _text(query)),
-                    self.routing,
-                    context=request.part(CONTEXT),
-                )
-            )
+            sides = yield from self._sides(sources, named, id_, query)
         except RerankerError as error:
             if isinstance(error, EngineError) and not (
                 isinstance(error, InputError) or error.status in (400, 500)
             ):
                 raise  # the cluster's fault, not this query's
             return error
+        return merged(sides, self.base.size, named) if len(sides) > 1 else sides[0].query
+
+    def _sides(
+        self, sources: list[Source], named: Sequence[str], id_: str, query: Query
+    ) -> Plan[list[Side]]:
+        """Every source scores every other's top, so that a move can be seen from both sides."""
+        listed = [run.side(id_, label(query)) for run in self.runs]
+        wanted = dict.fromkeys(id_ for side in listed for id_ in side.top_ids(self.base.size))
+        wanted |= dict.fromkeys(named if self.variants else ())
+        sides: dict[int, Side] = {}
+        known: dict[int, int] = {}  # how many of the wanted documents each source has scored
+        # The base goes last, when all is known, since it tends to have the most columns.
+        for at in [*reversed(range(len(sources))), *range(1, len(sources))]:
+            if known.get(at) != len(wanted):
+                sides[at] = yield from sources[at].side(id_, query, list(wanted))
+                wanted |= dict.fromkeys(sides[at].top_ids(self.base.size))
+                known[at] = len(wanted)
+        return [*(sides[at] for at in range(len(sources))), *listed]
 
 
 def engine_name() -> Plan[str]:
@@ -118,28 +123,6 @@ def engine_name() -> Plan[str]:
         return "engine of unknown version"
     name = "OpenSearch" if version.get("distribution") == "opensearch" else "Elasticsearch"
     return f"{name} {version['number'].removesuffix('-SNAPSHOT')}"
-
-
-def _text(query: Query) -> str:
-    try:
-        return (
-            query if isinstance(query, str) else msgspec.json.encode(query, enc_hook=repr).decode()
-        )
-    except (RecursionError, TypeError, ValueError):
-        return "(a query that cannot be written as JSON)"
-
-
-def _present(snapshot: Snapshot, ids: list[str]) -> Plan[list[Key]]:
-    step = max(min(_IDS_PER_REQUEST, snapshot.layout.most_hits // len(snapshot.layout.indices)), 1)
-    keys = []
-    for start in range(0, len(ids), step):
-        body = {"query": {"ids": {"values": ids[start : start + step]}}, "_source": False}
-        size = step * len(snapshot.layout.indices)
-        keys += (yield from snapshot.search(body | {"size": size}, index_wide=False))["hits"][
-            "hits"
-        ]
-    places = {id_: at for at, id_ in enumerate(ids)}
-    return sorted(map(key_of, keys), key=lambda key: places[key[1]])
 
 
 def _fields(statistics: Statistics, layout: Layout) -> dict[str, FieldStatistics]:

@@ -97,7 +97,10 @@ class QueryGatherer:
         position = {key: at for at, key in enumerate(keys)}
         top = {column.name: [position[key] for key in top] for column, top in tops.items()}
         query = to_dsl(user_tree(request, layout))
-        return QueryEvidence(id_, text, query, breakdown.terms, documents, top, request.window)
+        provable = prepared.provable or request.window is not None
+        return QueryEvidence(
+            id_, text, query, breakdown.terms, documents, top, request.window, provable=provable
+        )
 
     def _hits(
         self, prepared: Prepared, keys: list[Key], side: SharedExplanations
