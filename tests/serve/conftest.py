@@ -44,6 +44,7 @@ assert RAW != ENGINE
 
 
 def ids(reply):
+    assert "hits" in reply, str(reply)
     return [hit["_id"] for hit in reply["hits"]["hits"]]
 
 

@@ -172,6 +172,7 @@ def test_index_expressions(server, client, trees, index_name):
 def test_the_engines_errors_are_its_own(server, engine_url, trees, suffix, body):
     ours, theirs = (send(base, f"/{trees}{suffix}", body) for base in (server.url, engine_url))
     assert ours.status == theirs.status >= 400
+    assert "root_cause" in theirs.json()["error"], theirs.data.decode()
     assert ours.json()["error"]["type"] == theirs.json()["error"]["type"]
 
 
@@ -201,7 +202,7 @@ def test_what_cannot_be_ranked_is_an_error(server, trees, suffix, body, status, 
     response = send(server.url, f"/{trees}/{suffix}", body)
     reply = response.json()
     assert response.status == reply["status"] == status
-    assert reply["error"]["root_cause"][0]["type"].startswith("reranker_")
+    assert reply["error"]["root_cause"][0]["type"].startswith("reranker_"), response.data.decode()
     assert words in reply["error"]["reason"]
 
 
