@@ -106,7 +106,7 @@ def batches(
                 some = slice(start, start + _PAIRS_PER_BATCH)
                 columns = [column(setting, stats[first]) for setting in settings[first][some]]
                 tfs, units = map(np.array, zip(column(*engine), *columns, strict=True))
-                batch = Batch(np.array(weights), tfs, units, unmatched, dropped)
+                batch = Batch(np.array(weights), tfs, units, unmatched, dropped, postings)
                 yield batch, [setting for policy in policies for setting in settings[policy][some]]
 
     return each()

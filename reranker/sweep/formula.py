@@ -87,6 +87,10 @@ class Formula(NamedTuple):
     clauses: tuple[int, ...]
     unmatched: int | None = None  # the clause for what a library would rank though it has no term
 
+    @property
+    def is_plain_sum(self) -> bool:
+        return isinstance(self.root, TermSum) and self.root.at_least == 1
+
 
 class Numbering(dict[T, int], Generic[T]):
     def __missing__(self, key: T) -> int:

@@ -26,10 +26,21 @@ class Batch:
     units: Floats  # by pair: what its scores are multiplied by, to keep the pairs close together
     unmatched: Mask  # by policy
     dropped: frozenset[int]  # the sources that are stop words
+    postings: Postings
+
+    def tf_bounds(self, source: int | None) -> Floats:
+        """The least and the most TF of each kind; for a source, less its mean under each pair."""
+        if source not in self._bounds:
+            tfs = self.tfs
+            if source is not None:
+                held = np.bincount(self.postings.terms[source][1], minlength=tfs.shape[1])
+                tfs = tfs - (tfs * held).sum(axis=1, keepdims=True) / self.postings.documents
+            self._bounds[source] = np.array([tfs.min(axis=0), tfs.max(axis=0)])
+        return self._bounds[source]
 
     @cached_property
-    def tf_bounds(self) -> Floats:
-        return np.array([self.tfs.min(axis=0), self.tfs.max(axis=0)])
+    def _bounds(self) -> dict[int | None, Floats]:
+        return {}
 
 
 class Ranker:
@@ -38,7 +49,8 @@ class Ranker:
     The least and the most that a document can score rule out most of them once, for all settings.
     """
 
-    def __init__(self, formula: Formula, postings: Postings, batch: Batch, size: int) -> None:
+    def __init__(self, formula: Formula, batch: Batch, size: int) -> None:
+        postings = batch.postings
         self.formula, self.batch, self.size = formula, batch, size
         self.rows = {source: row for row, source in enumerate(formula.sources)}
         terms = [NO_POSTINGS if s in batch.dropped else postings.terms[s] for s in formula.sources]
@@ -90,8 +102,13 @@ class Ranker:
         if len(some) <= self.size:
             return some
 
-        def bounds(weights: Floats, kinds: Ints) -> Floats:
-            tfs = batch.tf_bounds.take(kinds, axis=1)
+        def bounds(part: TermSum, weights: Floats, kinds: Ints) -> Floats:
+            tfs = batch.tf_bounds(None).take(kinds, axis=1)
+            # A common term rises and falls with k1 in all documents alike. In a plain sum that
+            # changes no order, and without it the bounds are far tighter.
+            for row, source in enumerate(part.sources if self.formula.is_plain_sum else ()):
+                if 2 * len(batch.postings.terms[source][0]) > batch.postings.documents:
+                    tfs[:, row] = batch.tf_bounds(source).take(kinds[row], axis=1)
             found: Floats = np.maximum(weights, 0) @ tfs + np.minimum(weights, 0) @ tfs[::-1]
             return found
 
@@ -106,7 +123,7 @@ class Ranker:
     def _ranked(self, some: Ints) -> tuple[Ints, Floats]:
         batch, size = self.batch, min(self.size, len(some))
 
-        def exact(weights: Floats, kinds: Ints) -> Floats:
+        def exact(part: TermSum, weights: Floats, kinds: Ints) -> Floats:
             return weights @ batch.tfs.take(kinds, axis=1)
 
         grid = self._scores(some, exact, batch.units[:, None, None], self._times)
@@ -129,7 +146,7 @@ class Ranker:
     def _scores(
         self,
         some: Ints,
-        weighted: Callable[[Floats, Ints], Floats],
+        weighted: Callable[[TermSum, Floats, Ints], Floats],
         unit: Floats,
         times: Callable[[Floats, int], Floats],
     ) -> Floats:
@@ -140,7 +157,7 @@ class Ranker:
         def terms(part: TermSum) -> tuple[Mask, Floats]:
             own = kinds[[self.rows[source] for source in part.sources]]
             matched = np.count_nonzero(own, axis=0) >= part.at_least
-            return matched, weighted(batch.weights[:, part.sources] * part.shares, own)
+            return matched, weighted(part, batch.weights[:, part.sources] * part.shares, own)
 
         clauses = dict(zip(formula.clauses, self.values.take(some, axis=1), strict=True))
         arithmetic = Arithmetic(terms, clauses, times, unit)

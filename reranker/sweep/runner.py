@@ -19,7 +19,7 @@ from reranker.scoring.policy import Policy
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.stats.tokens import Text, analyze
 from reranker.sweep.batches import SourceStats, batches
-from reranker.sweep.formula import Compiler, Formula, NoFormula, TermSum
+from reranker.sweep.formula import Compiler, Formula, NoFormula
 from reranker.sweep.grid import Grid, Params
 from reranker.sweep.grid_scores import Batch, Ranker
 from reranker.sweep.measures import Judge
@@ -136,8 +136,9 @@ class Runner:
             unmatched_by(tree, NOTHING.clause) if any(p.unmatched for p in policies) else None
         )
         formula = self.compiler.formula((yield from expand(self.snapshot, tree)), unmatched)
-        plain = isinstance(formula.root, TermSum) and formula.root.at_least == 1
-        if not plain and any(policy.stop or policy.tf.paid_to_all(1) for policy in policies):
+        if not formula.is_plain_sum and any(
+            policy.stop or policy.tf.paid_to_all(1) for policy in policies
+        ):
             raise NoFormula("a policy changes more than the scores of its terms")
         return formula
 
@@ -198,7 +199,7 @@ class Runner:
             for id_ in takewhile(lambda _: not stopped.is_set(), formulas):
                 grades = self._grades(id_, postings)
                 for places, formula in formulas[id_]:
-                    best, scores = Ranker(formula, postings, batch, self.judge.size).tops()
+                    best, scores = Ranker(formula, batch, self.judge.size).tops()
                     ranked = np.where(scores > -np.inf, grades[best], 0)[:, first:]
                     values[id_][np.array(places)[:, None], chosen] = self.judge.measured(
                         id_, ranked
