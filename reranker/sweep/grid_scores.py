@@ -14,6 +14,7 @@ from reranker.sweep.formula import Formula, TermSum
 from reranker.sweep.postings import NO_POSTINGS, Postings
 
 _SCORES_AT_ONCE = 500_000
+_MANY_RIVALS = 100  # for each rank
 _SLACK = 1e-9  # for rounding
 
 
@@ -91,10 +92,20 @@ class Ranker:
         step = self._block(width)
         while len(rivals) > self.size:
             blocks = [keep(rivals[at : at + step]) for at in range(0, len(rivals), step)]
-            before, rivals = len(rivals), np.concatenate(blocks)
+            before, rivals = len(rivals), self._without_surplus(np.concatenate(blocks))
             if len(blocks) == 1 or 2 * len(rivals) > before:
                 break
         return rivals
+
+    def _without_surplus(self, rivals: Ints) -> Ints:
+        """Documents with the same postings tie under every setting, so the first few will do."""
+        if len(rivals) < _MANY_RIVALS * self.size:
+            return rivals
+        keys = np.vstack([self.kinds[:, rivals], np.nan_to_num(self.values[:, rivals], nan=-1)])
+        order = np.lexsort(keys)
+        keys = keys[:, order]
+        surplus = (keys[:, self.size :] == keys[:, : -self.size]).all(axis=0)
+        return np.delete(rivals, order[self.size :][surplus])
 
     def _rivals(self, some: Ints, *, loose: bool = False) -> Ints:
         """`loose` takes the least and the most over all combinations of params, too."""
@@ -127,12 +138,12 @@ class Ranker:
             return weights @ batch.tfs.take(kinds, axis=1)
 
         grid = self._scores(some, exact, batch.units[:, None, None], self._times)
-        if len(some) > 2 * size:  # sort only those that make some setting's top
-            kept = _reaching(grid, grid, size)
-            some, grid = some[kept], grid[..., kept]
         ours = grid[:, 1:, 1:].swapaxes(1, 2)  # by policy, then by pair
         ours = ours.reshape(len(grid), ours.shape[1] * ours.shape[2], len(some))
         scores = np.concatenate([grid[:, :1, 0] / batch.units[0], ours], axis=1)
+        if len(some) > 2 * size:  # sort only those that make some setting's top
+            kept = _reaching(scores, scores, size)
+            some, scores = some[kept], scores[..., kept]
         scores = denoised(np.ascontiguousarray(scores))
         # In the engine's order first, so that a stable sort breaks ties as `search` does.
         order = np.argsort(-scores[:, :1], kind="stable")

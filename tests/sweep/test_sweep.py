@@ -51,6 +51,13 @@ def made(forests):
     return queries, {id: {d: (n + int(id)) % 3 for d, n in lengths.items()} for id in queries}
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(grid_scores, "_SCORES_AT_ONCE", 1)
+    monkeypatch.setattr(grid_scores, "_MANY_RIVALS", 1)
+
+
+@pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("layout", ["one", "foreign"])
 def test_every_cell_equals_a_brute_force(client, forests, made, layout):
     queries, judgements = made
@@ -71,6 +78,14 @@ def test_every_cell_equals_a_brute_force(client, forests, made, layout):
     assert sweep.winner.tuning == max(cell.tuning for cell in sweep.cells)
     assert sweep.difference.mean == pytest.approx(sweep.winner.held_out - sweep.baseline.held_out)
     assert sorted(sweep.tuning_queries + sweep.held_out_queries) == sorted(queries)
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_of_many_equal_documents_the_first_rank_first(client, index_name):
+    make_index(client, index_name, ["oak elm"] * 300 + ["oak oak", "fir"])
+    judgements = {"1": {"1": 1}, "2": {"10": 1}}
+    sweep = Reranker(client, index_name).sweep(["oak", "oak"], judgements, "clipped", measure="mrr")
+    assert {cell.tuning + cell.held_out for cell in sweep.cells} == {1 / 3}
 
 
 def test_the_winners_text_gives_its_score_through_search(client, data, public_index):
@@ -136,6 +151,7 @@ def shop(text, title, phrase, least):
     return {"function_score": {"query": query, "field_value_factor": {"field": "stars"}}}
 
 
+@pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("layout", ["one", "foreign"])
 @pytest.mark.parametrize(
     ("clause", "params"),
@@ -144,10 +160,7 @@ def shop(text, title, phrase, least):
         (shop, {"title": [2, 0.5], "phrase": [1, 5], "least": [1, 2]}),
     ],
 )
-def test_a_templates_cells_equal_a_brute_force(
-    client, forests, made, layout, clause, params, monkeypatch
-):
-    monkeypatch.setattr(grid_scores, "_SCORES_AT_ONCE", 1)  # as if the index were large
+def test_a_templates_cells_equal_a_brute_force(client, forests, made, layout, clause, params):
     queries, judgements = dict(list(made[0].items())[:5]), made[1]
     template = clause("{{query}}", **{slot: f"{{{{{slot}}}}}" for slot in params})
     sweep = Reranker(client, getattr(forests, layout)).sweep(
