@@ -70,7 +70,7 @@ def test_the_plugin_example_passes(engine_url, tmp_path):
     assert "2 passed" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
-@pages_with(commands)
+@pages_with(lambda page: commands(page) and page.name != "walkthrough.md")  # it has its own test
 def test_command_examples_run(page, engine_url, renamed):
     lines = [line[2:] for block in blocks(page, "console") for line in block.splitlines()]
     for line in lines:

@@ -8,7 +8,7 @@ import warnings
 
 import typer
 
-from reranker.cli import compare, engine, guards, index, search, serve, sweep
+from reranker.cli import compare, engine, export, guards, index, search, serve, sweep
 from reranker.cli.context import ERROR, say
 from reranker.errors import RerankerError
 
@@ -29,7 +29,7 @@ for command in (
     compare.report,
     search.audit,
     sweep.sweep,
-    search.export,
+    export.export,
     serve.serve,
 ):
     app.command(cls=guards.Command)(command)

@@ -1,4 +1,4 @@
-"""`reranker search`, `explain`, `audit` and `export`."""
+"""`reranker search`, `explain` and `audit`."""
 
 from typing import Annotated
 
@@ -112,43 +112,3 @@ def audit(
     from reranker.reports.views import audit_blocks
 
     return session.show(audit_blocks(found))
-
-
-def export(
-    index: options.Index = None,
-    policy: options.OnePolicy = None,
-    query: Annotated[
-        str | None,
-        Option("--query", metavar="TEXT", help="Export this search weighted, not a similarity."),
-    ] = None,
-    field: options.Field = None,
-    template: options.TemplateFile = None,
-    params: options.Params = None,
-    size: options.Size = None,
-    unmatched: options.Unmatched = None,
-    url: options.Url = None,
-    config: options.Config = None,
-    output: options.Format = Output.TERMINAL,
-) -> None:
-    """Print the requests that make the engine run a policy alone."""
-    settings = experiment(
-        config,
-        url=url,
-        index=index,
-        field=field,
-        size=size,
-        policies=policy and [policy],
-        template=session.template_from(template),
-        params=params,
-    )
-    chosen = session.one_policy(settings)
-    clause = None if query is None else session.query_from(query, settings)
-    with session.opened(settings) as reranker:
-        exported = reranker.export(
-            chosen, clause, size=session.size_of(settings), unmatched=unmatched
-        )
-    if output is Output.JSON:
-        return emit(exported)
-    from reranker.reports.views import console_script
-
-    return print(console_script(exported))

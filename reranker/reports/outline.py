@@ -50,12 +50,11 @@ Block: TypeAlias = Paragraph | Grid | Lists | Reasons
 
 def overview(comparison: Comparison) -> Iterator[Block]:
     evaluation = comparison.evaluation
-    if evaluation:
-        advice, *rest = comparison.verdict
-        yield Paragraph(advice, "verdict")
-        yield Paragraph(" ".join([*rest, evaluation.verdict]), "verdict")
-    else:
-        yield Paragraph(" ".join(comparison.verdict), "verdict")
+    sentences, shards = list(comparison.verdict), comparison.summaries.get(INDEX_WIDE)
+    advice = [sentences.pop(0), evaluation.verdict] if evaluation else []
+    of_shards = [sentences.pop()] if shards and shards.changed else []
+    for paragraph in filter(None, (advice, sentences, of_shards)):
+        yield Paragraph(" ".join(paragraph), "verdict")
     if comparison.queries:
         yield tables.summary_grid(comparison)
         yield Paragraph(METHOD, "aside")

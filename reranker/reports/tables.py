@@ -157,14 +157,14 @@ def terms_grid(comparison: Comparison, query: QueryEvidence, deciding: set[int |
     """A query's saturated and deciding terms, or all terms of a short query."""
     names, searched = labels(query), {column for term in query.terms for column in term.idf}
     columns = [column for column in [ENGINE, *comparison.policies] if column in searched]
+    idfs: dict[tuple[str, str], dict[str, float]] = {}  # two indices' twins of a term share a row
+    for position, term in sorted(enumerate(query.terms), key=lambda item: -share(item[1])):
+        if len({*names}) <= 5 or is_saturated(term) or position in deciding:
+            held = percent(share(term)) + (" saturated" if is_saturated(term) else "")
+            idfs.setdefault((names[position], held), {}).update(term.idf)
     rows = [
-        [
-            names[position],
-            percent(share(term)) + (" saturated" if is_saturated(term) else ""),
-            *(significant(term.idf[c], 5) if c in term.idf else "" for c in columns),
-        ]
-        for position, term in sorted(enumerate(query.terms), key=lambda item: -share(item[1]))
-        if len(query.terms) <= 5 or is_saturated(term) or position in deciding
+        [*heads, *(significant(idf[column], 5) if column in idf else "" for column in columns)]
+        for heads, idf in idfs.items()
     ]
     return Grid("IDF", ["term", "in documents", *columns], rows)
 

@@ -137,9 +137,20 @@ def _field_blocks(field: FieldAudit, shown: set[tuple[str, int]]) -> Iterator[Bl
 
 def console_script(export: Export) -> str:
     """Requests as Kibana's and OpenSearch Dashboards' consoles take them."""
-    steps = [
-        f"# {step.purpose}.\n{step.method} {printable(step.path)}\n"
-        f"{json.dumps(step.body, indent=2)}\n"
-        for step in export.steps
-    ]
-    return "\n".join([*steps, *(f"# {printable(note)}" for note in export.notes)])
+
+    def comment(*lines: str | None) -> str:
+        return "".join(f"# {printable(line)}\n" for line in lines if line)
+
+    parts = [comment(*export.notes)]
+    if export.predict:
+        parts.append(
+            comment("First, in a shell, save the expected ranking:", f"  {export.predict}")
+        )
+    for step in export.steps:
+        body = "" if step.body is None else json.dumps(step.body, indent=2) + "\n"
+        parts.append(f"{comment(step.purpose + '.')}{step.method} {printable(step.path)}\n{body}")
+    if export.template:
+        parts.append(comment(f"Search {export.index} with:", f"  {json.dumps(export.template)}"))
+    if export.verify:
+        parts.append(comment("Last, verify the deployment:", f"  {export.verify}"))
+    return "\n".join(parts).rstrip()

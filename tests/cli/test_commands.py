@@ -66,7 +66,7 @@ def test_the_terminal_shows_each_result(run, notes):
         in run("explain", "sourdough rye", "rye-whiskey", "--index", notes).stdout
     )
     audit = run("audit", "--index", notes, "--field", "text").stdout
-    assert audit.index("Without sourdough: 6 documents") < audit.index("What to try")
+    assert audit.index("What to try") < audit.index("Without sourdough: 6 documents")
     assert (
         f"PUT /{notes}-clipped\n" in run("export", "--index", notes, "--policy", "clipped").stdout
     )
@@ -112,6 +112,13 @@ def test_every_index_template_and_run_is_a_column(run, notes, client, index_name
         "titles",
         "outside.trec",
     ]
+
+
+def test_export_covers_every_field_that_is_named(run, notes):
+    flags = ["--policy", "clipped", "--field", "title", "--field", "text", "--format", "json"]
+    create = json.loads(run("export", "--index", notes, *flags).stdout)["steps"][0]["body"]
+    mapped = create["mappings"]["properties"]
+    assert mapped["title"]["similarity"] == mapped["text"]["similarity"] == "reranker"
 
 
 def test_a_config_mixes_changes_in_one_column(run, notes, tmp_path):

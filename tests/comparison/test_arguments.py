@@ -16,7 +16,7 @@ MALFORMED = {
         {
             "queries": [None, 5, [], {"q": None}],
             "policies": [5, [5], [None], {"raw": 1}],
-            "size": ["3", 2.5, 0, -1],
+            "size": ["x", 2.5, 0, -1],
             "judgements": [5, "q", ["q"], {"q": None}, {"q": 1}, {"q": ["d"]}, {"q": {"d": "1"}}],
             "documents": [None, [None], [["d"]], {"d": 1}],
             "unmatched": ["maybe", 5],
@@ -31,7 +31,14 @@ MALFORMED = {
     ),
     "export": (
         {"policy": "clipped", "query": "oak"},
-        {"policy": [None, 5, ["raw"]], "query": [5, ["oak"]], "size": ["3"]},
+        {
+            "policy": [None, 5, ["raw"]],
+            "way": ["copy", None],
+            "fields": [5, [None], ["text"]],
+            "template": [5, {}],
+            "query": [5, ["oak"]],
+            "size": ["x"],
+        },
     ),
 }
 

@@ -9,6 +9,7 @@ from reranker import InputError, Reranker, UnsupportedError, Variant
 from reranker.cluster.indexing import index_documents
 from reranker.comparison.thresholds import Threshold
 from reranker.inputs.demo import DOCUMENTS
+from reranker.reports.report import FORMATS
 from tests.support.corpora import make_index
 
 QUERIES = {"1": "sourdough rye", "2": "baking loaves", "3": "feeding the starters"}
@@ -121,6 +122,40 @@ def test_a_librarys_tokens_give_the_librarys_scores(client, index_name, seed):
         )
     assert [step.change for step in report.summary["theirs"].steps][:2] == ["tokens", "idf"]
     assert any(line.startswith("Tokens cause") for line in report.comparison.verdict)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_columns_gives_a_whole_report(client, index_name, seed):
+    rng = random.Random(seed)
+    words = ["oak", "oak", "oaks", "Oak,", "elm", "elms", "the", "fir", "firs", "ash-yew", "box"]
+
+    def text(most):
+        return " ".join(rng.choices(words, k=rng.randint(1, most)))
+
+    documents = [{"id": f"d{at}", "title": text(3), "text": text(50)} for at in range(50)]
+    index_documents(client, index_name, documents, shards=rng.randint(1, 2))
+    index_documents(client, f"{index_name}-en", documents[5:], analyzer="english")
+    queries = {str(at): text(4) for at in range(4)}
+    run = {id: [f"d{at}" for at in rng.sample(range(55), 5)] for id in queries}
+    policies = ["raw", "rank_bm25", "tfidf", "bm25s(bm25l)", "clipped(stop=oak, b=0.2)", "epsilon"]
+    changes = [{"index": f"{index_name}-en"}, {"tokens": "whitespace"}, {"field": "title"}]
+    columns = [
+        *(Variant(str(at), policy=rng.choice(policies), **each) for at, each in enumerate(changes)),
+        Variant("run", run=run),
+        rng.choice(policies),
+    ]
+    report = Reranker(client, index_name).compare(queries, columns, size=5, documents=["d0", "d9"])
+    assert report.comparison.evidence.failures == []
+    assert all(report.render(format) for format in FORMATS)
+    for query, found in zip(
+        report.comparison.evidence.queries, report.comparison.queries, strict=True
+    ):
+        for name, diff in found.diffs.items():
+            lists = query.top[report.comparison.against(name)], query.top[name]
+            assert diff.agreement.overlap >= len({*lists[0]} & {*lists[1]}) / max(
+                1, *map(len, lists)
+            )
+            assert lists[0] != lists[1] or not diff.agreement.changed
 
 
 def test_the_indexs_own_tokens_cause_nothing(client, index_name):

@@ -47,7 +47,7 @@ def test_what_shards_gain_is_not_credited_to_the_policy():
     assert comparison.verdict[0].startswith(
         "Keep what you have: the best column, `other`, is at +0.0000"
     )
-    assert "index-wide ones are at +0.3691 nDCG@10" in comparison.verdict[-2]  # 1 - 1 / log2(3)
+    assert "index-wide ones are at +0.3691 nDCG@10" in comparison.verdict[-1]  # 1 - 1 / log2(3)
     assert "dfs_query_then_fetch" in comparison.verdict[-1]
     assert not comparison.evaluation.columns["other"].differences["ndcg"].significant
     for rule in ("changed>0", "overlap<1", "rbo<1", "tau<1", "ndcg-drop<0"):
@@ -89,6 +89,22 @@ def test_against_a_saved_report_it_is_the_index_that_drops():
     for rule in ("ndcg-drop>0.1", "ndcg<0.6"):
         assert Threshold.parse(rule).breaches(worse)
         assert not Threshold.parse(rule).breaches(better)
+
+
+@pytest.mark.parametrize(("second", "changed"), [(6.43492, False), (6.4349, True)])
+def test_a_deployment_is_not_held_to_the_last_digit_of_a_float(second, changed):
+    columns = [Column(ENGINE, "engine", None, "none"), Column("old", "saved", ENGINE, "run")]
+    unlisted = Place(None, missing="unlisted")
+    documents = [
+        Document("i", "a", "", "", [], {ENGINE: Place(6.4349203, 1), "old": unlisted}),
+        Document(
+            "i", "b", "", "", [], {ENGINE: Place(second, 2), "old": Place(6.43492, 1, (1, 2))}
+        ),
+    ]
+    query = QueryEvidence("q", "text", {}, [], documents, {ENGINE: [0], "old": [1]})
+    evidence = replace(made_evidence("oak", "oak"), columns=columns, queries=[query], size=1)
+    diff = Report(analyse(evidence)).diff("q", "old")
+    assert diff.agreement.changed == bool(diff.moves) == changed
 
 
 def test_a_gate_on_a_measure_fails_when_ids_go_unmatched():

@@ -334,7 +334,7 @@ def test_the_command_ends_with_the_export_of_its_winner(engine_url, index_name, 
     assert done.stdout.startswith("Use `lucene(k1=2.0, b=0.5)` with `title=4`.")
     export = done.stderr.partition("To ship it: ")[2]
     assert "--param title=4" in export
-    assert "PUT" in run(export).stdout
+    assert "title^4" in run(export).stdout
 
 
 @pytest.mark.parametrize(

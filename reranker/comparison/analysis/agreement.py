@@ -5,8 +5,10 @@ below 1 only where one document is strictly above another in one order and stric
 the other.
 """
 
+import math
 from bisect import bisect, insort
 from collections.abc import Sequence
+from itertools import pairwise
 
 from reranker.comparison.analysis.orders import Order
 from reranker.comparison.findings import Agreement
@@ -21,9 +23,13 @@ METHOD = (
 class Alignment:
     """Two orders of the documents in either top k, with ties settled in favour of agreement."""
 
-    def __init__(self, before: Order, after: Order) -> None:
+    def __init__(self, before: Order, after: Order, rounding: float = 0.0) -> None:
+        """Scores of `before` that differ by no more than `rounding`, as a share, tie too."""
         documents = list(dict.fromkeys([*before.top, *after.top]))
-        old, new = before.keys, after.keys
+        old, new = list(before.keys), after.keys
+        for higher, lower in pairwise(sorted(documents, key=lambda d: -old[d])) if rounding else ():
+            if math.isclose(old[higher], old[lower], rel_tol=rounding):
+                old[lower] = old[higher]
         self.before = sorted(documents, key=lambda d: (-old[d], -new[d]))
         self.after = sorted(documents, key=lambda d: (-new[d], -old[d]))
         self.top_before = self.before[: len(before.top)]

@@ -13,6 +13,8 @@ from reranker.comparison.analysis.terms import labels
 from reranker.comparison.evidence import ENGINE, Column, QueryEvidence, SearchChange
 from reranker.comparison.findings import Agreement, Cause, Diff, Move, MoveKind
 
+_FLOAT32_ROUNDING = 5e-7
+
 
 class QueryDiffer:
     """Compares the columns of one query. Policies that share a step share the work on it."""
@@ -35,13 +37,16 @@ class QueryDiffer:
     def diff(self, path: list[Column]) -> Diff:
         """The column at the end of `path` against the one that it starts from."""
         base, column = self.orders[path[0].previous or ENGINE], self.orders[path[-1].name]
-        alignment = Alignment(base, column)
+        # An engine rounds as it adds up a score, so it cannot be held to a prediction's last digit.
+        rounding = _FLOAT32_ROUNDING if path[-1].kind == "saved" else 0.0
+        alignment = Alignment(base, column, rounding)
         before, after = {*alignment.top_before}, {*alignment.top_after}
+        same = alignment.top_before == alignment.top_after
         moves = []
         blame: defaultdict[int, float] = defaultdict(float)
         for position, document in enumerate(self.query.documents):
             listed = position in before or position in after
-            if not (listed or document.named):
+            if not (listed or document.named) or (rounding and listed and same):
                 continue
             rise = base.rise(column, position)
             kind: MoveKind = "up" if rise > 0 else "down"

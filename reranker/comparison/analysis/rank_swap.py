@@ -66,7 +66,10 @@ class RankSwap:
 
     def deciding_term(self) -> int | None:
         """The term that does most to carry it past its rivals."""
-        return int(self.swings.argmax()) if self.swings.any() else None
+        if not self.swings.any():
+            return None
+        searched = [self.shift.after.column in term.idf for term in self.shift.query.terms]
+        return int(np.where(searched, self.swings, -np.inf).argmax())
 
     def deciding_match(self) -> Match | None:
         """The same, among the terms that it holds."""

@@ -20,10 +20,11 @@ def verdict(
     if not any(query.documents for query in evidence.queries) or not compared_names(evidence):
         empty = "No query matched a document." if evidence.queries else "No query was compared."
         return [*advice, empty]
-    best = evaluation.best if evaluation and evaluation.ship else None
+    best = evaluation.best if evaluation else None
     return [
         *advice,
         *_changes(evidence, summaries, best),
+        *(sentence for name in summaries for sentence in _split(name, summaries[name])),
         *_shards(evidence, summaries, evaluation),
     ]
 
@@ -91,8 +92,6 @@ def _changes(evidence: Evidence, summaries: dict[str, Summary], name: str | None
 
 
 def _reasons(summary: Summary) -> Iterator[str]:
-    if any(step.change == "tokens" for step in summary.steps):
-        yield _split(summary)
     commonest = next(iter(summary.causes), None)
     for culprit in summary.culprits[:1]:
         role = "moves the most"
@@ -107,16 +106,15 @@ def _reasons(summary: Summary) -> Iterator[str]:
         yield f"The commonest cause of a move is {CAUSES[commonest]}."
 
 
-def _split(summary: Summary) -> str:
+def _split(name: str, summary: Summary) -> Iterator[str]:
     """The gap to a library, in the three parts that someone who leaves it can act on."""
     moves = {step.change: step.moves for step in summary.steps}
-    total = sum(moves.values()) or 1
-    tokens, idf = moves["tokens"], moves.get("idf", 0)
-    rest = sum(moves.values()) - tokens - idf
-    return (
-        f"Tokens cause {percent(tokens / total)} of its moves, the IDF {percent(idf / total)} and "
-        f"the rest {percent(rest / total)}."
-    )
+    if "tokens" in moves and (total := sum(moves.values())):
+        tokens, idf = moves["tokens"], moves.get("idf", 0)
+        yield (
+            f"Tokens cause {percent(tokens / total)} of the moves in {quote(name)}, the IDF "
+            f"{percent(idf / total)} and the rest {percent((total - tokens - idf) / total)}."
+        )
 
 
 def _shards(
@@ -129,8 +127,8 @@ def _shards(
     if evaluation:
         gain = evaluation.columns[INDEX_WIDE].differences[MAIN_MEASURE]
         text += f", and index-wide ones are at {_gain(gain, evaluation.measures[MAIN_MEASURE])}"
-    yield f"{text}."
-    yield "To get the index-wide order, search with `dfs_query_then_fetch` or use one shard."
+    remedy = "To get the index-wide order, search with `dfs_query_then_fetch` or use one shard."
+    yield f"{text}. {remedy}"
 
 
 def _tops(evidence: Evidence, changed: int) -> str:

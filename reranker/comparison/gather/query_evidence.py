@@ -141,7 +141,8 @@ class QueryGatherer:
             candidates |= {key: Candidate.unmatched(hit) for key, hit in hits.items()}
         if exact and not self._is_plain:
             page = yield from self._down_to_the_named(prepared, column, candidates)
-        elif exact and scorer.query.finished_by_engine:
+        elif exact and (scorer.query.finished_by_engine or scorer.policy.stop):
+            # Without the stop words, the engine's score that settles ties is another one.
             candidates |= yield from scorer.matching(
                 [k for k in candidates if candidates[k].matched]
             )
