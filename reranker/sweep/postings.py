@@ -57,7 +57,7 @@ def read_postings(
 
     def read(reader: type[ScriptReader | TextReader]) -> Plan[Postings]:
         parts = []
-        for shard in sorted(shards):
+        for shard in sorted(shards, key=lambda each: (each.number, each.index)):  # as ties fall
             parts.append((yield from reader(snapshot, shard, wanted).read()))
             progress(sum(part.documents for part in parts))
         return _merged(parts, sources)

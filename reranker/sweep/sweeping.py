@@ -76,6 +76,8 @@ def sweep(
     for id_ in measured.left:
         values[id_] = yield from _searched(index_cache, id_, request, grid, judge)
         progress(len(values))
+    if measured.found is None and not any(each.any() for each in values.values()):
+        raise InputError("No setting finds a relevant document. Check the judgements' ids.")
     native = yield from with_consistent_stats(index_cache, partial(_native, firsts, judge))
     left_out = {
         "without judgements": len(queries) - len(qrels),

@@ -117,6 +117,8 @@ def test_judgements_that_match_nothing_are_refused(client, forests, made):
         reranker.sweep(queries, {"other": {"d1": 1}})
     with pytest.raises(InputError, match="matches a document"):
         reranker.sweep(queries, {id: {"other": 1} for id in judgements})
+    with pytest.raises(InputError, match="finds a relevant document"):
+        reranker.sweep(queries, {id: {"other": 1} for id in judgements}, "raw", window=20)
 
 
 @pytest.mark.parametrize("layout", ["five", "alias"])
@@ -216,6 +218,17 @@ def test_cells_equal_searches(client, forests, made, template, policy, searched)
     sweep = reranker.sweep(*made, policy, k1=2, b=0.3, template=template, params={"x": [2, 0.5]})
     assert any("took a search" in note for note in sweep.notes) == searched
     check_against_searches(reranker, sweep, template, queries, judgements)
+
+
+@pytest.mark.parametrize("layout", ["five", "alias"])
+def test_ties_across_shards_fall_as_in_a_search(client, forests, made, layout):
+    template = Template(two_fields("{{query}}", "{{title}}", 0))
+    reranker = Reranker(client, getattr(forests, layout))
+    sweep = reranker.sweep(
+        *made, ["lucene", "raw"], k1=2, b=0.3, template=template, params={"title": [1, 9]}
+    )
+    assert not any("took a search" in note for note in sweep.notes)
+    check_against_searches(reranker, sweep, template, *made)
 
 
 def check_against_searches(reranker, sweep, template, queries, judgements):
