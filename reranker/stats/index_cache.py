@@ -123,7 +123,8 @@ def read_version(layout: Layout) -> Plan[Version]:
 def _shard_version(index: str, shard: int) -> Plan[tuple[int, float | None]]:
     body = {"size": 0, "track_total_hits": True, "aggs": {"newest": {"max": {"field": "_seq_no"}}}}
     reply = yield Request("POST", "_search", index, body, {"preference": f"_shards:{shard}"})
-    return reply["hits"]["total"]["value"], reply["aggregations"]["newest"]["value"]
+    newest = reply.get("aggregations", {}).get("newest", {})  # none if the shard has just gone
+    return reply["hits"]["total"]["value"], newest.get("value")
 
 
 def _described(name: str) -> Plan[Json]:

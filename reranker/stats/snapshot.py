@@ -15,6 +15,7 @@ from reranker.stats.layout import Layout
 
 KEEP_ALIVE = "2m"
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
+_WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
 _INDEX_WIDE = {"search_type": "dfs_query_then_fetch"}
 
 
@@ -75,7 +76,7 @@ class Snapshot:
         try:
             reply: Json = yield request
         except EngineError as error:
-            if error.status != 400:
+            if error.status != 400 and _WRONG_TYPE not in str(error):
                 raise
             if self.index_cache.runs_scripts and _NO_SCRIPTS.search(str(error)):
                 self.index_cache.runs_scripts = False

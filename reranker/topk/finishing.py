@@ -72,7 +72,8 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
     if exact is None:
         return (yield from _pinned(scorer, request))
     scale = Scale.shifted(exact.shift, ZERO * (zeros_in_order and query.keeps_order_of_zeros))
-    reply = yield from _search(scorer, request, exact.query, scale, body | {"track_scores": True})
+    body |= {} if gives_scores(request) else {"track_scores": True}
+    reply = yield from _search(scorer, request, exact.query, scale, body)
     page = yield from _candidates(scorer, reply["hits"]["hits"])
     if rescorers:
         page = yield from rescore.as_engine_rescored(
@@ -171,6 +172,12 @@ def _by_rank(scores: list[float]) -> Scale:
         return rank if scores[rank : rank + 1] == [score] else rank - 0.5
 
     return Scale(to_engine, lambda rank: scores[round(rank)])
+
+
+def gives_scores(request: Search) -> bool:
+    """Whether the engine's hits have a `_score`, which under a sort by fields they do not."""
+    by_score = not request.sort or any(key.field == "_score" for key in request.sort)
+    return by_score or bool(request.body.get("track_scores"))
 
 
 def _reads_scores(request: Search) -> bool:

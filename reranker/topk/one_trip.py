@@ -39,6 +39,10 @@ class _NoFit(Exception):
     """The named scores fit no frequency and length that we try."""
 
 
+class _OtherQuery(Exception):
+    """Our leaves do not add up to the score of the user's query."""
+
+
 @dataclass
 class OneTrip:
     scorer: Scorer
@@ -74,6 +78,8 @@ class OneTrip:
                 if "include_named_queries_score" not in str(error):
                     raise
                 snapshot.index_cache.names_scores = False
+            except _OtherQuery:
+                return None  # its own explanation will show why
             except _NoFit:
                 pass
         if not self._by_explanation:
@@ -172,7 +178,7 @@ class OneTrip:
         values[:, :, :leaves] = tfs * np.array(rows)[:, None, :]
         totals = self._total(self.scorer.query.expansion.tree, values)
         if parity.differing(totals[0], table[:, -1]):
-            raise _NoFit
+            raise _OtherQuery if scorer.snapshot.fresh else IndexChanged
         shown = held[:, :leaves].any(axis=0).tolist()
         yield from scorer.confirm(
             (leaf.field, t)

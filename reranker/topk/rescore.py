@@ -77,7 +77,7 @@ def rescored_here(scorer: Scorer, rescorers: list[Scorer], request: Search) -> P
                 for rank, first in enumerate(shard)
             )
         best += shard
-    return Top(ordered(best)[request.offset : request.end], unseen=math.inf)
+    return Top(ordered(best)[request.offset : request.end])
 
 
 def _best_of_each_shard(scorer: Scorer, each: int) -> Plan[list[Candidate]]:

@@ -8,6 +8,7 @@ from reranker.scoring.ranking import Ranking
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import details, summaries
 from reranker.topk.collector import MOST_IN_ONE_TRIP
+from reranker.topk.finishing import gives_scores
 from reranker.topk.mean_error import order_holds
 from reranker.topk.ranked import Asking, Ranked, prepare, ranked
 
@@ -34,7 +35,7 @@ def search(
         prepared.provable and (yield from order_holds(prepared, found)),
         query.stats.means,
         reply,
-        [_as_sorted(request, hit) for hit in hits],
+        hits if gives_scores(request) else [hit | {"_score": None} for hit in hits],
         scores,
         [candidate.engine_score for candidate in page],
         None,
@@ -60,18 +61,11 @@ def rendered(query: Query) -> Plan[Query]:
 
 
 def _max_score(request: Search, found: Ranked) -> float | None:
-    """The engine gives none for a sort by fields, unless it is asked to track scores."""
-    best, reply = found.top.best, found.top.reply
-    if request.sort not in ((), (BY_SCORE,)) and not request.body.get("track_scores"):
+    if not gives_scores(request):
         return None
-    if reply and (request.rescorers or not request.by_score_alone) and request.window is None:
-        engines: float | None = reply["hits"].get("max_score")
-        if not best or request.offset or request.sort:
-            return engines
-    return max((candidate.score + found.scorer.query.offset for candidate in best), default=None)
-
-
-def _as_sorted(request: Search, hit: Json) -> Json:
-    """The hit with no `_score`, where the engine gives none under this sort."""
-    by_score = not request.sort or any(key.field == "_score" for key in request.sort)
-    return hit if by_score or request.body.get("track_scores") else hit | {"_score": None}
+    finished_by_engine = request.window is None and (request.rescorers or not request.by_score_alone)
+    if finished_by_engine and found.top.reply:
+        engines: float | None = found.top.reply["hits"].get("max_score")
+        return engines
+    offset = found.scorer.query.offset
+    return max((candidate.score + offset for candidate in found.top.best), default=None)

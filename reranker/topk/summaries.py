@@ -74,7 +74,8 @@ def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:
         )
     if request.min_score is not None:
         body["min_score"] = request.min_score + exact.shift
-    found = _summaries((yield from snapshot.search(body | {"query": exact.query})))
+    body["query"] = scoring_query.with_names_of(expansion.original, exact.query)
+    found = _summaries((yield from snapshot.search(body)))
     return found | {
         "aggregations": _rescaled(aggs, found["aggregations"], Scale.shifted(exact.shift))
     }

@@ -27,6 +27,8 @@ IDFS = {
     "floor": lambda n, N, mean: max(raw(n, N), 0.01),
     "classic": lambda n, N, mean: 1 + math.log(N / (n + 1)),
     "atire": lambda n, N, mean: math.log(N / n),
+    "bm25l": lambda n, N, mean: math.log((N + 1) / (n + 0.5)),
+    "bm25+": lambda n, N, mean: math.log((N + 1) / n),
     "tfidf": lambda n, N, mean: math.log(N / n),
 }
 
@@ -86,7 +88,10 @@ class BruteForce:
         k1, b = k1 if rule.k1 is None else rule.k1, b if rule.b is None else rule.b
         length = len(self.tokens[field][id])
         length = length if rule.exact else stored(length)
-        return weight * freq / (freq + k1 * (1 - b + b * length / self.average[field]))
+        norm = 1 - b + b * length / self.average[field]
+        if rule.idf == "bm25l":  # Lv and Zhai's formulas have the k1 + 1 factor, which `weight` holds
+            return weight * (freq / norm + 0.5) / (k1 + freq / norm + 0.5)
+        return weight * (freq / (freq + k1 * norm) + (rule.idf == "bm25+") / (k1 + 1))
 
     def _score(self, query, id, rule, boost):
         ((kind, body),) = query.items()

@@ -22,6 +22,8 @@ RULES = {
     "classic": Rule("classic"),
     "atire": Rule("atire"),
     "tfidf": Rule("tfidf"),
+    "bm25l": Rule("bm25l"),
+    "bm25+": Rule("bm25+"),
     "epsilon(k1=2)": Rule("epsilon", k1=2),
     "raw(k1=0.5, b=0.2)": Rule("raw", k1=0.5, b=0.2),
     "clipped(k1=0)": Rule("clipped", k1=0),

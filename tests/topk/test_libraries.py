@@ -47,6 +47,8 @@ LIBRARIES = {
     "bm25s": partial(with_bm25s, method="lucene"),
     "bm25s(robertson)": partial(with_bm25s, method="robertson"),
     "bm25s(atire)": partial(with_bm25s, method="atire"),
+    "bm25s(bm25l)": partial(with_bm25s, method="bm25l"),
+    "bm25s(bm25+)": partial(with_bm25s, method="bm25+"),
     "fts5": fts5,
 }
 
@@ -84,13 +86,13 @@ def test_a_preset_ignores_shards_and_deleted_documents(client, index_name, prese
             assert_as_library(reranker.search(query, preset), list(documents), library(query), 10)
 
 
-@pytest.mark.parametrize("preset", ["rank_bm25", "bm25s(atire)"])
+@pytest.mark.parametrize("preset", ["rank_bm25", "bm25s(atire)", "bm25s(bm25l)"])
 def test_reranking_a_sharded_response_gives_the_librarys_scores(client, forests, preset):
     documents, query = forests.truth.documents, "oak box rare3"
     scores = LIBRARIES[preset]([source["text"] for source in documents.values()])(query)
     body = {"query": {"match": {"text": query}}, "explain": True}
     ranking = Reranker(client, forests.five).rerank(
-        client.search(index=forests.five, body=body), preset
+        client.search(index=forests.five, body=body), preset, query=body
     )
     expected = [scores[list(documents).index(hit.id)] for hit in ranking]
     assert [hit.score for hit in ranking] == pytest.approx(expected, rel=1e-5)
