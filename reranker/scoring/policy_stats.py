@@ -1,7 +1,10 @@
 """What a policy may need to know beyond a reply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+_MOST_DOUBTFUL_MEANS = 3
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,14 @@ class PolicyStats:
     has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
     stop_tokens: dict[str, set[str]] = field(default_factory=dict)
     lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
+
+    def erring(self) -> list["PolicyStats"]:
+        """Copies with each estimated mean at either end of its error, in every combination."""
+        doubtful = [(name, mean) for name, mean in self.means.items() if not mean.exact]
+        if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
+            return []
+        ends = [
+            [(name, MeanIdf(mean.value + side * mean.error, exact=True)) for side in (-1, 1)]
+            for name, mean in doubtful
+        ]
+        return [replace(self, means=self.means | dict(some)) for some in product(*ends)]

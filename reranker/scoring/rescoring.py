@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 
 Key: TypeAlias = tuple[str, str]  # a document's index and id
+
+Scores = TypeVar("Scores", float, Floats)
 
 ANY_FIELD = "*"
 _NOISE_BITS = 12  # dropped from a score, so that the order of additions cannot split a tie
@@ -78,9 +80,10 @@ def best_first(scores: Floats, engine_scores: Floats) -> Ints:
     return np.lexsort((-engine_scores, -scores))
 
 
-def denoised(scores: Floats) -> Floats:
-    bits = scores.view(np.int64) + (1 << _NOISE_BITS - 1)
-    return (bits >> _NOISE_BITS << _NOISE_BITS).view(np.float64) + 0.0  # and no negative zero
+def denoised(scores: Scores) -> Scores:
+    """Rounds off the last bits, by Veltkamp's split. It leaves no negative zero."""
+    spread = scores * (2**_NOISE_BITS + 1)
+    return spread - (spread - scores) + 0.0
 
 
 def covered(terms: Terms, policy: Policy) -> NDArray[np.bool_] | bool:

@@ -6,6 +6,7 @@ whatever depended on one that changed is gone. Within that time, each reply chec
 
 import secrets
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
     from reranker.stats.term_vectors import Shard
     from reranker.stats.tokens import Text, Tokens
     from reranker.stats.vocabulary import Vocabulary
+    from reranker.topk.weights import Weight
 
 LEASE_SECONDS = 0.8
-WORDS, QUERIES, FIELDS = 100_000, 2_000, 1_000  # the most entries of each kind
+WORDS, QUERIES, FIELDS, POLICIES = 100_000, 2_000, 1_000, 16  # the most entries of each kind
 
 # Each shard's live documents and newest sequence number. Any write changes one of them.
 Version: TypeAlias = tuple[tuple[int, float | None], ...]
+NEWEST: Json = {"newest": {"max": {"field": "_seq_no"}}}
 
 
 class FieldStats(NamedTuple):
@@ -61,6 +64,7 @@ class Counts:
     live: "Cache[tuple[str, FieldStats, str | None], LiveCounts]" = field(
         default_factory=lambda: Cache(FIELDS)
     )
+    weights: "Cache[Hashable, Cache[Hashable, Weight]]" = field(default_factory=lambda: Cache(POLICIES))
     uncounted: Cache[tuple[str, str | None], int] = field(default_factory=lambda: Cache(FIELDS))
 
 
@@ -121,7 +125,7 @@ def read_version(layout: Layout) -> Plan[Version]:
 
 
 def _shard_version(index: str, shard: int) -> Plan[tuple[int, float | None]]:
-    body = {"size": 0, "track_total_hits": True, "aggs": {"newest": {"max": {"field": "_seq_no"}}}}
+    body = {"size": 0, "track_total_hits": True, "aggs": NEWEST}
     reply = yield Request("POST", "_search", index, body, {"preference": f"_shards:{shard}"})
     newest = reply.get("aggregations", {}).get("newest", {})  # none if the shard has just gone
     return reply["hits"]["total"]["value"], newest.get("value")

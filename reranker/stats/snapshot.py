@@ -10,10 +10,11 @@ from reranker.errors import EngineError, RejectedQueryError
 from reranker.query.index_wide import NEVER
 from reranker.query.tree import MATCH_ALL
 from reranker.scoring.rescoring import Key, Verified, key_of
-from reranker.stats.index_cache import FieldStats, IndexCache, IndexState
+from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexState
 from reranker.stats.layout import Layout
 
 KEEP_ALIVE = "2m"
+_SMALL_INDEX = 8_000  # documents
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
 _WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
 _INDEX_WIDE = {"search_type": "dfs_query_then_fetch"}
@@ -41,6 +42,7 @@ class Snapshot:
     pit: str | None = None
     version_holds: bool = True  # the state's version is what searches see, as far as we know
     rests_on_version: bool = False  # the answer depends on which documents are live
+    version_checked: bool = False  # by the latest search
     totals: dict[str, FieldStats] = field(default_factory=dict)
     doc_freqs: dict[tuple[str, str], int] = field(default_factory=dict)  # by field and term
     guessed: set[tuple[str, str]] = field(default_factory=set)  # those that came from the cache
@@ -64,10 +66,19 @@ class Snapshot:
         return {"preference": self.preference} | ({"routing": self.routing} if self.routing else {})
 
     def search(
-        self, body: Json, *, index_wide: bool = True, params: dict[str, str] | None = None
+        self,
+        body: Json,
+        *,
+        index_wide: bool = True,
+        params: dict[str, str] | None = None,
+        checking_version: bool = False,
     ) -> Plan[Json]:
+        """With `checking_version`, a small index also shows in the reply if it has been written."""
         params = (params or {}) | (_INDEX_WIDE if index_wide else {})
         body = body | self.context
+        self.version_checked = checking_version and self._can_check_version_in_passing
+        if self.version_checked:
+            body["aggs"] = {"all": {"global": {}, "aggs": NEWEST}}
         if self.pit:
             body = self._filtered(body) | {"pit": {"id": self.pit, "keep_alive": KEEP_ALIVE}}
             request = Request("POST", "_search", "", body, params)
@@ -88,6 +99,11 @@ class Snapshot:
             raise IndexChanged
         if any(hit["_index"] not in self.layout.described for hit in reply["hits"]["hits"]):
             raise IndexChanged
+        if self.version_checked:
+            live, version = reply.pop("aggregations")["all"], self.state.version
+            newest = max((number for _, number in version if number is not None), default=None)
+            if (live["doc_count"], live["newest"]["value"]) != (sum(n for n, _ in version), newest):
+                raise IndexChanged
         return reply
 
     def hits(self, body: Json, *, index_wide: bool = True) -> Plan[list[Json]]:
@@ -143,6 +159,12 @@ class Snapshot:
         known = self.totals.setdefault(field, stats)
         if known is not stats and not known.agrees(stats):
             raise IndexChanged
+
+    @property
+    def _can_check_version_in_passing(self) -> bool:
+        """It takes a pass over every document, which on a small index is less than a round trip."""
+        whole = self.rests_on_version and not (self.partial or self.layout.filtered)
+        return whole and sum(live for live, _ in self.state.version) <= _SMALL_INDEX
 
     def _filtered(self, body: Json) -> Json:
         """OpenSearch forgets an alias's filter under a point in time."""

@@ -27,12 +27,17 @@ class Top:
     unseen: float = math.inf  # the most that any other match can score
     reply: Json | None = None  # of a search that counted the matches
 
+    def is_clear_of(self, swing: float) -> bool:
+        """Whether the best stay ahead of the unseen, if a mean errs and moves those by so much."""
+        least = min((min(c.if_mean_errs, default=c.score) for c in self.best[-1:]), default=math.inf)
+        return self.unseen == -math.inf or self.unseen + swing < least
+
 
 def top(
     scorer: Scorer, wanted: int, extras: Json | None = None, *, batched: bool = False
 ) -> Plan[Top]:
     """`extras` go into the first search's body, to have it count the matches, say."""
-    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer, batched))
+    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer, batched=batched))
     shortlist = scorer.query.shortlist
     if shortlist and shortlist.most >= wanted:
         yield from collector.collect(shortlist)
@@ -65,19 +70,23 @@ class _Collector:
         """Finds the best matches, unless it becomes clear that they are not on the shortlist."""
         scorer = self.scorer
         most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - SPARES[-1])
-        if self.wanted <= most and not scorer.shared and self.one_trip.possible:
+        if self.wanted <= most and not scorer.shared:
             for spare in (0,) if self.query.keeps_order else SPARES:
-                if (yield from self._in_one_trip(self.wanted + spare, shortlist)):
+                settled = yield from self._in_one_trip(self.wanted + spare, shortlist)
+                if settled is None:
+                    break
+                swing = self.query.swing if spare == SPARES[0] else 0
+                if settled and (not 0 < swing < math.inf or self.top.is_clear_of(swing)):
                     return
         yield from self._drain(shortlist)
 
-    def _in_one_trip(self, size: int, shortlist: Shortlist | None) -> Plan[bool]:
-        """True if that settles it."""
+    def _in_one_trip(self, size: int, shortlist: Shortlist | None) -> Plan[bool | None]:
+        """Whether that settles it; None if the query is not of a kind for it."""
         body = {"size": size, "_source": False, "track_total_hits": False} | self.scorer.details
         body |= {} if self.top.reply else self.extras
         found = yield from self.one_trip.search(body, shortlist.filter if shortlist else None)
         if found is None:
-            return False
+            return None
         reply, candidates = found
         self._restart(reply)
         self._add(candidates)

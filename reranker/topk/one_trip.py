@@ -1,38 +1,38 @@
 """Picks and scores hits in one search, for a query that only adds up and chooses among its leaves.
 
-The reply gives each leaf's score by name. That score is `weight * f / (f + norm)`, with a whole f
-and one of Lucene's 256 lengths, so only the right statistics fit it. The leaves must also add up
-to the score of the user's own query, which the same search reports. An explanation tells the same
-at twice the cost, and serves where the engine names no scores.
+The reply gives each leaf's score by name, and `fitting` checks those. They must also add up to the
+score of the user's own query, which the same search reports. An explanation tells the same at twice
+the cost, and serves where the engine names no scores.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from math import nan
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import RejectedQueryError
 from reranker.query.index_wide import NEVER
-from reranker.query.tree import NOTHING, Bool, Constant, DisMax, Leaf, Node, children
+from reranker.query.tree import NOTHING, Bool, Constant, DisMax, Leaf, Node, children, constant_score
 from reranker.scoring import parity
-from reranker.scoring.bm25 import stored_length
-from reranker.scoring.idf import Floats
 from reranker.scoring.rescoring import Verified, denoised
 from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import IndexChanged
+from reranker.topk import fitting
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
-from reranker.topk.rewriter import TINY, Rewriter
+from reranker.topk.rewriter import TINY
 from reranker.topk.scorer import Candidate, Scorer
 from reranker.topk.scoring_query import with_names_of
 from reranker.topk.weighted_query import ZERO
-from reranker.topk.weights import LengthNorm, weigh
 
 _NAMED_SCORES = {"include_named_queries_score": "true"}
 _OURS = "\x1f"  # starts our names, to keep them apart from the user's
 _ORIGINAL = f"{_OURS}q"
-_TF_TOLERANCE = 4e-7  # the engine's float32 steps, and our boost's rounding
+
+# A hit's score, from the value of each part that it matches and each part's weight. None: no match.
+_Total: TypeAlias = Callable[[dict[int, float], Sequence[float]], float | None]
 
 
 class _NoFit(Exception):
@@ -43,37 +43,34 @@ class _OtherQuery(Exception):
     """Our leaves do not add up to the score of the user's query."""
 
 
-@dataclass
 class OneTrip:
-    scorer: Scorer
-    batched: bool  # _msearch takes no named scores
+    bound: BoundingQuery  # of the latest search
 
-    @property
-    def possible(self) -> bool:
-        return self.scorer.policy.scores_as_engine or self._by_name or self._by_explanation
+    def __init__(self, scorer: Scorer, *, batched: bool) -> None:
+        """`batched` says that its searches leave in an _msearch, which names no scores."""
+        self.scorer, self.query, self.snapshot = scorer, scorer.query, scorer.snapshot
+        query, weights = self.query, self.query.weights.values()
+        plain = all(isinstance(node, Leaf | Bool | DisMax | Constant) for node in query.nodes)
+        scripted = any(weight.policy < 0 or weight.tf_change for weight in weights)
+        self.simple = plain and all(w.tight for w in weights) and (query.rewriter.scripts or not scripted)
+        # Several shards would score the user's own query with the counts of ours.
+        blended = self.snapshot.layout.shards > 1 and any(w.sent != w.engine for w in weights)
+        self.by_name = self.simple and query.policy.only_reweights and not (batched or blended)
 
-    @cached_property
-    def bound(self) -> BoundingQuery:
-        query = self.scorer.query
-        return query.bounding(self._rewriter) if self._by_name else self._unnamed
-
-    def search(
-        self, body: Json, narrowed: Json | None
-    ) -> Plan[tuple[Json, list[Candidate]] | None]:
-        """The reply and its hits' scores; None if this way turns out not to serve.
+    def search(self, body: Json, narrowed: Json | None) -> Plan[tuple[Json, list[Candidate]] | None]:
+        """The reply and its hits' scores; None if this way does not serve.
 
         `narrowed` is a filter that the hits must pass, though the total counts every match.
         """
-        scorer, snapshot = self.scorer, self.scorer.snapshot
-        if scorer.policy.scores_as_engine:
+        scorer, snapshot, query = self.scorer, self.snapshot, self.query
+        if query.policy.scores_as_engine:
+            self.bound = query.bound
             body = body | {"query": self.bound.query, "explain": True}
             reply = yield from snapshot.search(body, index_wide=scorer.index_wide)
             return reply, (yield from scorer.rescored(reply["hits"]["hits"]))
-        if self._by_name and snapshot.index_cache.names_scores:
+        if self.by_name and snapshot.index_cache.names_scores:
             try:
-                query = self._query(self.bound, narrowed, body, _ORIGINAL)
-                reply = yield from snapshot.search(body | {"query": query}, params=_NAMED_SCORES)
-                return reply, (yield from self._from_names(_scored(reply, narrowed)))
+                return (yield from self._by_name(body, narrowed))
             except RejectedQueryError as error:
                 if "include_named_queries_score" not in str(error):
                     raise
@@ -81,235 +78,161 @@ class OneTrip:
             except _OtherQuery:
                 return None  # its own explanation will show why
             except _NoFit:
-                pass
-        if not self._by_explanation:
+                self.by_name = False
+        # An explanation's leaves are told apart by their terms, so each must be one, and stand once.
+        leaves = query.expansion.leaves
+        terms = {(leaf.field, leaf.tokens) for leaf in leaves if len(leaf.tokens) == 1}
+        if not (self.simple and query.only_terms and len(terms) == len(leaves)):
             return None
-        query = self._query(self._unnamed, narrowed, body, None)
-        reply = yield from snapshot.search(body | {"query": query, "explain": True})
+        self.bound = query.bounding(replace(query.rewriter, zero=TINY))
+        if not self.bound.tight:
+            return None
+        body = self._body(body, narrowed, query.expansion.original) | {"explain": True}
+        reply = yield from snapshot.search(body)
         return reply, (yield from self._from_explanations(_scored(reply, narrowed)))
 
-    def _query(
-        self, bound: BoundingQuery, narrowed: Json | None, body: Json, name: str | None
-    ) -> Json:
-        original, query = self.scorer.query.expansion.original, bound.query
+    def _body(self, body: Json, narrowed: Json | None, named: Json) -> Json:
+        query = self.bound.query
         if narrowed:
             query = {"bool": {"must": query, "filter": narrowed}}
             if body.get("track_total_hits"):
-                query = {
-                    "bool": {
-                        "should": [query, {"constant_score": {"filter": original, "boost": 0}}]
-                    }
-                }
-        return with_names_of(
-            {"bool": {"must": original, "_name": name}} if name else original, query
-        )
+                query = {"bool": {"should": [query, constant_score(self.query.expansion.original, 0)]}}
+        return body | {"query": with_names_of(named, query)}
 
-    @cached_property
-    def _by_name(self) -> bool:
-        scorer, query = self.scorer, self.scorer.query
-        if self.batched or not scorer.snapshot.index_cache.names_scores or not self._is_simple:
-            return False
-        # Several shards would score the user's own query with the counts of ours.
-        blended = any(weight.sent != weight.engine for weight in query.weights.values())
-        return scorer.policy.only_reweights and not (blended and scorer.snapshot.layout.shards > 1)
+    def _by_name(self, body: Json, narrowed: Json | None) -> Plan[tuple[Json, list[Candidate]]]:
+        query, snapshot, weights = self.query, self.snapshot, self.query.weights
+        others = [node for node in query.nodes if node not in weights and self._is_named(node)]
+        parts = {node: part for part, node in enumerate([*weights, *others])}
+        names = {node: f"{_OURS}{part}" for node, part in parts.items()}
+        rewriter = replace(query.rewriter, zero=TINY, names=names)
+        self.bound = query.bounding(rewriter)
+        body = self._body(body, narrowed, {"bool": {"must": query.expansion.original, "_name": _ORIGINAL}})
+        reply = yield from snapshot.search(body, params=_NAMED_SCORES, checking_version=True)
 
-    @cached_property
-    def _by_explanation(self) -> bool:
-        """Its leaves are told apart by their terms, so each must be one, and stand once."""
-        leaves = self.scorer.query.expansion.leaves
-        terms = {(leaf.field, leaf.tokens) for leaf in leaves if len(leaf.tokens) == 1}
-        return self._is_simple and self.scorer.query.only_terms and len(terms) == len(leaves)
-
-    @cached_property
-    def _is_simple(self) -> bool:
-        query = self.scorer.query
-        plain = all(isinstance(node, Leaf | Bool | DisMax | Constant) for node in query.nodes)
-        scripted = any(w.policy < 0 or w.tf_change for w in query.weights.values())
-        tight = all(w.tight for w in query.weights.values()) and (not scripted or query.bound.tight)
-        return plain and tight and not query.policy.scores_as_engine
-
-    @cached_property
-    def _unnamed(self) -> BoundingQuery:
-        return self.scorer.query.bounding(replace(self.scorer.query.rewriter, zero=TINY))
-
-    @cached_property
-    def _columns(self) -> dict[Node, int]:
-        """The weighted leaves, then whatever else the score depends on."""
-        query = self.scorer.query
-        others = [
-            node
-            for node in query.nodes
-            if (isinstance(node, Leaf) and node not in query.weights)
-            or (isinstance(node, Constant) and node is not NEVER and node is not NOTHING)
-            or (isinstance(node, Bool) and node is not query.expansion.tree and _selects(node))
-        ]
-        return {node: column for column, node in enumerate([*query.weights, *others])}
-
-    @cached_property
-    def _rewriter(self) -> Rewriter:
-        names = {node: f"{_OURS}{column}" for node, column in self._columns.items()}
-        return replace(self.scorer.query.rewriter, zero=TINY, names=names)
-
-    def _from_names(self, hits: list[Json]) -> Plan[list[Candidate]]:
-        if not hits:
-            return []
-        scorer, weights, rewriter = self.scorer, self.scorer.query.weights, self._rewriter
-        named = [hit.get("matched_queries", {}) for hit in hits]
-        if isinstance(named[0], list):
-            scorer.snapshot.index_cache.names_scores = False
-            raise _NoFit
-        names = [*rewriter.names.values(), _ORIGINAL]
-        table = np.array([[scores.get(name, nan) for name in names] for scores in named], float)
-        held = ~np.isnan(table)
-        leaves = len(weights)
-        for node, column in self._columns.items():
-            if column >= leaves and isinstance(node, Leaf) and held[:, column].any():
-                raise IndexChanged
-        sent = [leaf.boost * rewriter.scale(leaf) * weight.sent for leaf, weight in weights.items()]
-        tfs = self._fitted(table[:, :leaves] / sent)
-        rows = [[leaf.boost * w.engine for leaf, w in weights.items()]]
-        rows.append([leaf.boost * w.policy for leaf, w in weights.items()])
-        for stats in scorer.erring_means:
-            other = yield from weigh(
-                scorer.snapshot, scorer.policy, scorer.query.expansion.leaves, stats
-            )
-            rows.append([leaf.boost * weight.policy for leaf, weight in other.items()])
-        values = np.repeat(table[None], len(rows), axis=0)
-        values[:, :, :leaves] = tfs * np.array(rows)[:, None, :]
-        totals = self._total(self.scorer.query.expansion.tree, values)
-        if parity.differing(totals[0], table[:, -1]):
-            raise _OtherQuery if scorer.snapshot.fresh else IndexChanged
-        shown = held[:, :leaves].any(axis=0).tolist()
-        yield from scorer.confirm(
-            (leaf.field, t)
-            for leaf, seen in zip(weights, shown, strict=True)
-            if seen
-            for t in leaf.tokens
-        )
-        return self._candidates([*map(_without_our_names, hits)], table[:, -1], totals[1:])
-
-    def _fitted(self, tfs: Floats) -> Floats:
-        """Each leaf's TF in full precision, from the nearest that its field's statistics allow."""
-        query, totals = self.scorer.query, self.scorer.snapshot.totals
-        by_field: dict[tuple[float, float, float], list[int]] = {}
-        for column, leaf in enumerate(query.weights):
+        # By name: the part, what its TF is multiplied by, and the TFs that it can have.
+        readers: dict[str, tuple[int, float, list[float] | None]] = {}
+        for part, (leaf, weight) in enumerate(weights.items()):
             k1, b, _ = query.expansion.leaves[leaf].similarity
-            by_field.setdefault((k1, b, totals[leaf.field].average), []).append(column)
-        fitted = np.empty_like(tfs)
-        for settings, columns in by_field.items():
-            possible, between = _possible_tfs(*settings)
-            fitted[:, columns] = possible[np.searchsorted(between, tfs[:, columns])]
-        if (np.abs(fitted - tfs) > _TF_TOLERANCE).any():
+            possible = fitting.possible_tfs(k1, b, snapshot.totals[leaf.field].average)
+            readers[names[leaf]] = part, leaf.boost * rewriter.scale(leaf) * weight.sent, possible
+        readers |= {names[node]: (parts[node], 1.0, None) for node in others if not isinstance(node, Leaf)}
+        ways = 2 + len(query.stats.erring())
+        rows = [[leaf.boost * w for w in (its.engine, its.policy, *its.if_mean_errs)] for leaf, its in weights.items()]
+        engines, *ours = zip(*rows, *[[1.0] * ways] * (len(others) + 1), strict=True)
+        total, candidates, shown = self._total(query.expansion.tree, parts), [], set[int]()
+        for hit in _scored(reply, narrowed):
+            values, engine_score, hit = self._read(hit, readers)
+            if not abs((total(values, engines) or 0.0) - engine_score) <= parity.TOLERANCE * engine_score:
+                raise _OtherQuery if snapshot.fresh else IndexChanged
+            scores = [denoised(total(values, weights_) or 0.0) for weights_ in ours]
+            if not self._agrees(hit, scores[0]):
+                raise _NoFit
+            candidates.append(Candidate(scores[0], engine_score, hit, True, scores[1:]))
+            shown.update(values)
+        if candidates:
+            seen = (leaf for part, leaf in enumerate(weights) if part in shown)
+            yield from self.scorer.confirm((leaf.field, t) for leaf in seen for t in leaf.tokens)
+        return reply, candidates
+
+    def _read(
+        self, hit: Json, readers: dict[str, tuple[int, float, list[float] | None]]
+    ) -> tuple[dict[int, float], float, Json]:
+        """The value of each part, the engine's score, and the hit with only the user's names."""
+        hit, values, theirs = dict(hit), {}, []
+        named = hit.pop("matched_queries", {})
+        if isinstance(named, list):
+            self.snapshot.index_cache.names_scores = False
             raise _NoFit
-        return np.where(np.isnan(tfs), nan, fitted)
+        for name, score in named.items():
+            if reader := readers.get(name):
+                part, weight, possible = reader
+                values[part] = value = score / weight
+                if possible:
+                    at = bisect(possible, value)
+                    below, above = possible[at - 1], possible[at]
+                    values[part] = fitted = below if value - below < above - value else above
+                    if abs(fitted - value) > fitting.TOLERANCE:
+                        raise _NoFit
+            elif name[:1] != _OURS:
+                theirs.append(name)
+            elif name != _ORIGINAL:
+                raise IndexChanged  # a term that no document was thought to have
+        if theirs:
+            hit["matched_queries"] = theirs
+        return values, named.get(_ORIGINAL, float("nan")), hit
 
     def _from_explanations(self, hits: list[Json]) -> Plan[list[Candidate]]:
         if not hits:
             return []
-        scorer, query = self.scorer, self.scorer.query
-        verified = scorer.snapshot.verified(hits, opaque=True)
-        terms = verified.forest.terms
-        by_term = {
-            (leaf.field, leaf.tokens[0]): (at, leaf) for at, leaf in enumerate(query.weights)
-        }
-        counts, boosts, columns = [], [], []
-        for name, token, _ in terms.labels:
-            if (name, token) not in by_term:
-                raise IndexChanged
-            column, leaf = by_term[name, token]
-            similarity, (found,) = query.expansion.leaves[leaf]
-            counts.append((found.sent[0], found.scored[0]))
-            boosts.append(leaf.boost * similarity.factor)
-            columns.append(column)
-        sent, scored = np.array(counts, dtype=float).reshape(-1, 2).T
+        scorer, query = self.scorer, self.query
+        verified = self.snapshot.verified(hits, opaque=True)
+        terms, parts = verified.forest.terms, {leaf: part for part, leaf in enumerate(query.weights)}
+        known = {}
+        for leaf, part in parts.items():
+            similarity, (counts, *_) = query.expansion.leaves[leaf]
+            known[leaf.field, leaf.tokens[0], True] = part, leaf.boost * similarity.factor, *counts.scored, *counts.sent
+        try:
+            columns, boosts, scored, sent = np.array([known[label] for label in terms.labels]).reshape(-1, 4).T
+        except KeyError:
+            raise IndexChanged from None
         if (sent != terms.n).any():
             raise IndexChanged
-        terms = replace(terms, boost=np.array(boosts), n=scored, known_labels=terms.labels)
+        terms = replace(terms, boost=boosts, n=scored, known_labels=terms.labels)
         as_asked = Verified(hits, replace(verified.forest, terms=terms), verified.engine_scores)
-        yield from fetch_policy_stats.for_hits(
-            scorer.snapshot, scorer.policy, as_asked, query.stats
-        )
-        rows = [as_asked.term_scores(scorer.policy, s) for s in (query.stats, *scorer.erring_means)]
-        values = np.full((len(rows) + 1, len(hits), len(self._columns)), nan)
-        values[:, verified.forest.owners, columns] = [terms.engine_scores(), *rows]
-        totals = self._total(query.expansion.tree, values, named=False)
-        yield from scorer.confirm(label[:2] for label in terms.labels)
-        hits = [hit | {"_explanation": None} for hit in hits]
-        try:
-            return self._candidates(hits, totals[0].astype(np.float32), totals[1:])
-        except _NoFit:
-            raise IndexChanged from None
-
-    def _total(self, node: Node, values: Floats, *, named: bool = True) -> Floats:
-        """A node's score by way of scoring and by hit, from the columns. NaN is no match."""
-        below = [child for child in children(node) if child is not NEVER and child is not NOTHING]
-        if not below:
-            column = self._columns.get(node)
-            return np.full(values.shape[:2], nan) if column is None else values[:, :, column]
-        if all(isinstance(child, Leaf | Constant) for child in below):
-            parts = values[:, :, [self._columns[child] for child in below]]
-        else:
-            parts = np.stack([self._total(child, values, named=named) for child in below], axis=2)
-        missing = np.isnan(parts)
-        total: Floats = np.where(missing, 0.0, parts).sum(axis=2)
-        if isinstance(node, DisMax):
-            best: Floats = np.fmax.reduce(parts, axis=2)
-            return best + node.tie_breaker * (total - best)
-        if node is self.scorer.query.expansion.tree:
-            return total
-        by_name = named and node in self._columns
-        unmatched = np.isnan(values[:, :, self._columns[node]]) if by_name else missing.all(axis=2)
-        return np.where(unmatched, nan, total)
-
-    def _candidates(self, hits: list[Json], engine: Floats, ours: Floats) -> list[Candidate]:
-        scores, *others = denoised(np.ascontiguousarray(ours)).tolist()
-        shift = self.bound.shift
-        for hit, score in zip(hits, scores, strict=True):
-            if not abs(hit["_score"] - shift - score) <= MARGIN * (hit["_score"] + shift) + ZERO:
-                raise _NoFit
-        return [
-            Candidate(score, engine_score, hit, True, erring)
-            for hit, score, engine_score, *erring in zip(
-                hits, scores, engine.tolist(), *others, strict=True
+        yield from fetch_policy_stats.for_hits(self.snapshot, query.policy, as_asked, query.stats)
+        ways = (as_asked.term_scores(query.policy, stats) for stats in (query.stats, *query.stats.erring()))
+        engines, *ours = terms.engine_scores().tolist(), *(way.tolist() for way in ways)
+        rows: list[dict[int, int]] = [{} for _ in hits]
+        for row, (owner, column) in enumerate(zip(verified.forest.owners.tolist(), columns.tolist(), strict=True)):
+            rows[owner][int(column)] = row
+        total, ones, candidates = self._total(query.expansion.tree, parts), [1.0] * len(parts), []
+        for hit, own in zip(hits, rows, strict=True):
+            engine_score, *scores = (
+                total({part: way[row] for part, row in own.items()}, ones) or 0.0 for way in (engines, *ours)
             )
-        ]
+            if not self._agrees(hit, scores[0]):
+                raise IndexChanged
+            score, *erring = map(denoised, scores)
+            hit = hit | {"_explanation": None}
+            candidates.append(Candidate(score, float(np.float32(engine_score)), hit, True, erring))
+        yield from scorer.confirm(label[:2] for label in terms.labels)
+        return candidates
+
+    def _is_named(self, node: Node) -> bool:
+        """Beside the weighted leaves: whatever else a hit's score depends on."""
+        if isinstance(node, Bool):  # it may fail to match though one of its leaves does
+            selects = node.must or node.filter or node.must_not or node.options
+            return bool(selects) and node is not self.query.expansion.tree
+        return isinstance(node, Leaf | Constant) and node is not NEVER and node is not NOTHING
+
+    def _total(self, node: Node, parts: dict[Node, int]) -> _Total:
+        below = children(node)
+        own = {parts[n] for n in below or [node] if isinstance(n, Leaf | Constant) and n in parts}
+        inner = [self._total(child, parts) for child in below if children(child)]
+        gate = parts.get(node) if below else None
+        tie_breaker = node.tie_breaker if isinstance(node, DisMax) else None
+
+        def total(values: dict[int, float], weights: Sequence[float]) -> float | None:
+            if gate is not None and gate not in values:
+                return None
+            scores = [weights[part] * value for part, value in values.items() if part in own]
+            if inner:
+                scores += [s for each in inner if (s := each(values, weights)) is not None]
+            if not scores:
+                return None if gate is None else 0.0
+            if tie_breaker is None:
+                return sum(scores)
+            return max(scores) + tie_breaker * (sum(scores) - max(scores))
+
+        return total
+
+    def _agrees(self, hit: Json, score: float) -> bool:
+        """Whether the engine has scored the weighted query as we have."""
+        theirs, shift = hit["_score"], self.bound.shift
+        return bool(abs(theirs - shift - score) <= MARGIN * (theirs + shift) + ZERO)
 
 
 def _scored(reply: Json, narrowed: Json | None) -> list[Json]:
     """The hits, less those that were only there to be counted."""
-    return [hit for hit in reply["hits"]["hits"] if hit["_score"] or not narrowed]
-
-
-def _selects(node: Bool) -> bool:
-    """Whether it may fail to match though one of its leaves does."""
-    return bool(node.must or node.filter or node.must_not or node.options)
-
-
-def _without_our_names(hit: Json) -> Json:
-    hit = dict(hit)
-    if theirs := [name for name in hit.pop("matched_queries") if name[:1] != _OURS]:
-        hit["matched_queries"] = theirs
-    return hit
-
-
-_LENGTHS = sorted({stored_length(int(1.04**power)) for power in range(300)} | {*range(1, 41)})
-_FREQ, _LENGTH = np.array(
-    [
-        (freq, length)
-        for length in _LENGTHS
-        for freq in range(1, 16 if length == 1 else min(length, 5 + length // 4, 128) + 1)
-    ],
-    dtype=float,
-).T
-
-
-@lru_cache(maxsize=64)
-def _possible_tfs(k1: float, b: float, average: float) -> tuple[Floats, Floats]:
-    """The TF of each likely frequency and length, in order, and the points midway between them.
-
-    Fewer values make a chance fit rarer. A field without norms has the length 1 and any frequency.
-    """
-    base, slope = LengthNorm.of(b, average)
-    c = _FREQ / (base + slope * _LENGTH)
-    possible = np.unique(c / (c + k1))
-    return possible, (possible[1:] + possible[:-1]) / 2
+    hits: list[Json] = reply["hits"]["hits"]
+    return [hit for hit in hits if hit["_score"]] if narrowed else hits

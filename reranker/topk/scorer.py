@@ -27,7 +27,6 @@ from reranker.topk.weighted_query import WeightedQuery
 MOST_EXPLAINED_AT_ONCE = 500
 MOST_SHARED = 200
 COMMON = 1 / 3  # the share of documents past which a term's weight is sensitive to its count
-_MOST_DOUBTFUL_MEANS = 3
 
 
 class Candidate(NamedTuple):
@@ -35,7 +34,7 @@ class Candidate(NamedTuple):
     engine_score: float
     hit: Json
     matched: bool = True
-    if_mean_errs: Sequence[float] = ()  # its score under each of `Scorer.erring_means`
+    if_mean_errs: Sequence[float] = ()  # its score under each of `PolicyStats.erring`
 
     @staticmethod
     def unmatched(hit: Json) -> "Candidate":
@@ -116,7 +115,7 @@ class Scorer:
         verified = self.verified(hits)
         self.check_counts(verified.forest.terms)
         yield from fetch_policy_stats.for_hits(self.snapshot, self.policy, verified, query.stats)
-        columns = [verified.scores(self.policy, s) for s in (query.stats, *self.erring_means)]
+        columns = [verified.scores(self.policy, s) for s in (query.stats, *query.stats.erring())]
         if query.finished_by_engine:
             columns = [(yield from self.finished_scores(verified))]
         scores, *others = (column.tolist() for column in columns)
@@ -183,22 +182,6 @@ class Scorer:
                 doubted.setdefault(name, []).append(token)
         if doubted and not self.policy.scores_as_engine:
             yield from together([term_stats.recount(snapshot, *pair) for pair in doubted.items()])
-
-    @cached_property
-    def erring_means(self) -> list[PolicyStats]:
-        """The statistics with each estimated mean at either end of its error, in every way."""
-        stats = self.query.stats
-        doubtful = {name: mean for name, mean in stats.means.items() if not mean.exact}
-        if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
-            return []
-        ends = [
-            [
-                (name, replace(mean, value=mean.value + side * mean.error, exact=True))
-                for side in (-1, 1)
-            ]
-            for name, mean in doubtful.items()
-        ]
-        return [replace(stats, means=stats.means | dict(some)) for some in product(*ends)]
 
     def over_budget(self, needed: int) -> BudgetError:
         return BudgetError(

@@ -1,5 +1,6 @@
 """A query under one policy: its weights, and the queries that bound its scores."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +27,7 @@ from reranker.query.tree import (
     walk,
 )
 from reranker.query.unmatched import unmatched_by
+from reranker.scoring import tf
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.stats import fetch_policy_stats
@@ -150,6 +152,14 @@ class WeightedQuery:
         return self.policy.scores_as_engine or (known and positive)
 
     @cached_property
+    def swing(self) -> float:
+        """The most that a score moves if an estimated mean errs."""
+        erring = [(leaf, weight) for leaf, weight in self.weights.items() if weight.if_mean_errs]
+        if erring and not (self.only_terms and self.policy.tf == tf.bm25):
+            return math.inf
+        return sum(leaf.boost * (max(w.if_mean_errs) - w.policy) for leaf, w in erring)
+
+    @cached_property
     def offset(self) -> float:
         """What every document gets, where a library pays for the terms that it lacks."""
         offset = 0.0
@@ -186,7 +196,7 @@ class WeightedQuery:
         )
         absent = [leaf for leaf in self.expansion.leaves if leaf not in weights]
         holding = {"bool": {"should": [leaf_dsl(leaf, 1.0) for leaf in [*rare, *absent]]}}
-        return Shortlist(holding, ceiling, most) if ceiling < float("inf") else None
+        return Shortlist(holding, ceiling, most) if ceiling < math.inf else None
 
 
 def weighted(

@@ -17,7 +17,9 @@ from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import boosts_of, idfs_of
 from reranker.scoring.tf import Tf
-from reranker.stats import fetch_policy_stats, term_stats
+from reranker.stats import fetch_policy_stats, term_stats, vocabulary
+from reranker.stats.cache import Cache
+from reranker.stats.index_cache import WORDS
 from reranker.stats.probes import Similarity
 from reranker.stats.snapshot import Snapshot
 from reranker.topk.leaf_stats import LeafStats
@@ -66,12 +68,39 @@ class Weight(NamedTuple):
     tight: bool  # if not, the weights vary by shard, and these give the highest score
     doc_freq: int  # of its rarest term
     tf_change: TfChange | None = None
+    if_mean_errs: Sequence[float] = ()  # `policy` under each of `PolicyStats.erring`
 
 
 def weigh(
     snapshot: Snapshot, policy: Policy, leaves: dict[Leaf, LeafStats], stats: PolicyStats
 ) -> Plan[dict[Leaf, Weight]]:
     """The weight of each leaf that some document has."""
+    if not policy.only_reweights or policy.stop or policy.k1_plus_one is not None:
+        return (yield from _worked_out(snapshot, policy, leaves, stats))
+    # A weight is then a function of the counts and the means, and most words have been seen.
+    held = {leaf: found for leaf, found in leaves.items() if found.counts}
+    fetch_policy_stats.check_fields(snapshot.layout, policy)
+    for leaf, found in held.items() if policy.idf.needs_mean else ():
+        n = max(max(counts.scored) for counts in found.counts)
+        saturated = 2 * n > snapshot.totals[leaf.field].documents and policy.covers(leaf.field)
+        if saturated and leaf.field not in stats.means:
+            stats.means[leaf.field] = yield from vocabulary.mean_idf(snapshot, leaf.field)
+    shared, cache = (policy, *stats.means.items()), snapshot.state.counts.weights
+    known = cache.get(shared)
+    if known is None:
+        cache.put(shared, known := Cache(WORDS))
+    keys = {n: (n.field, n.uncertain, snapshot.totals[n.field].documents, s) for n, s in held.items()}
+    weights = {leaf: weight for leaf, key in keys.items() if (weight := known.get(key))}
+    if len(weights) < len(held):
+        weights = yield from _worked_out(snapshot, policy, held, stats)
+        for leaf, weight in weights.items():
+            known.put(keys[leaf], weight)
+    return weights
+
+
+def _worked_out(
+    snapshot: Snapshot, policy: Policy, leaves: dict[Leaf, LeafStats], stats: PolicyStats
+) -> Plan[dict[Leaf, Weight]]:
     cases = [(leaf, found.similarity, c) for leaf, found in leaves.items() for c in found.counts]
     labels = [
         Label(leaf.field, token, len(leaf.tokens) == 1)
@@ -84,19 +113,20 @@ def weigh(
     terms = terms_for(snapshot, labels, scored, [cases[case][1] for case in owners])
     yield from fetch_policy_stats.for_terms(snapshot, policy, terms, stats)
     engine, ours = term_weights(terms, policy, stats)
+    erring = [term_weights(terms, policy, end)[1] for end in stats.erring()]
     alone = engine
     if sent != scored:
         alone = terms.boost * idf.lucene(np.array(sent, dtype=np.float64), terms.N)
-    sums = [np.bincount(owners, column).tolist() for column in (alone, engine, ours) if owners]
+    sums = [np.bincount(owners, column).tolist() for column in (alone, engine, ours, *erring) if owners]
     changes: dict[str, TfChange | None] = {}
     weights: dict[Leaf, Weight] = {}
-    for (leaf, similarity, counts), own, its, mine in zip(cases, *sums, strict=True):
+    for (leaf, similarity, counts), own, its, mine, *if_mean_errs in zip(cases, *sums, strict=True):
         if leaf.field not in changes and not policy.only_reweights:
             changes[leaf.field] = yield from _tf_change(
                 snapshot, policy, leaf.field, similarity, stats
             )
         weight = Weight(
-            own, its, mine, not leaf.uncertain, min(counts.sent), changes.get(leaf.field)
+            own, its, mine, not leaf.uncertain, min(counts.sent), changes.get(leaf.field), if_mean_errs
         )
         weights[leaf] = _higher(weights[leaf], weight) if leaf in weights else weight
     return weights
