@@ -83,7 +83,8 @@ def best_first(scores: Floats, engine_scores: Floats) -> Ints:
 def denoised(scores: Scores) -> Scores:
     """Rounds off the last bits, by Veltkamp's split. It leaves no negative zero."""
     spread = scores * (2**_NOISE_BITS + 1)
-    return spread - (spread - scores) + 0.0
+    rounded: Scores = spread - (spread - scores) + 0.0
+    return rounded
 
 
 def covered(terms: Terms, policy: Policy) -> NDArray[np.bool_] | bool:

@@ -36,7 +36,11 @@ def with_consistent_stats(
         try:
             live = yield from snapshot(fresh=fresh)
             result = yield from attempt(live)
-            if not live.rests_on_version or live.version_checked or (yield from _version_holds(live)):
+            if (
+                not live.rests_on_version
+                or live.version_checked
+                or (yield from _version_holds(live))
+            ):
                 return result
         except IndexChanged:
             continue

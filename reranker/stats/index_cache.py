@@ -64,7 +64,9 @@ class Counts:
     live: "Cache[tuple[str, FieldStats, str | None], LiveCounts]" = field(
         default_factory=lambda: Cache(FIELDS)
     )
-    weights: "Cache[Hashable, Cache[Hashable, Weight]]" = field(default_factory=lambda: Cache(POLICIES))
+    weights: "Cache[Hashable, Cache[Hashable, Weight]]" = field(
+        default_factory=lambda: Cache(POLICIES)
+    )
     uncounted: Cache[tuple[str, str | None], int] = field(default_factory=lambda: Cache(FIELDS))
 
 

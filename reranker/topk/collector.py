@@ -29,7 +29,9 @@ class Top:
 
     def is_clear_of(self, swing: float) -> bool:
         """Whether the best stay ahead of the unseen, if a mean errs and moves those by so much."""
-        least = min((min(c.if_mean_errs, default=c.score) for c in self.best[-1:]), default=math.inf)
+        least = min(
+            (min(c.if_mean_errs, default=c.score) for c in self.best[-1:]), default=math.inf
+        )
         return self.unseen == -math.inf or self.unseen + swing < least
 
 

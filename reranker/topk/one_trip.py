@@ -6,16 +6,25 @@ the cost, and serves where the engine names no scores.
 """
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import RejectedQueryError
 from reranker.query.index_wide import NEVER
-from reranker.query.tree import NOTHING, Bool, Constant, DisMax, Leaf, Node, children, constant_score
+from reranker.query.tree import (
+    NOTHING,
+    Bool,
+    Constant,
+    DisMax,
+    Leaf,
+    Node,
+    children,
+    constant_score,
+)
 from reranker.scoring import parity
 from reranker.scoring.rescoring import Verified, denoised
 from reranker.stats import fetch_policy_stats
@@ -52,12 +61,14 @@ class OneTrip:
         query, weights = self.query, self.query.weights.values()
         plain = all(isinstance(node, Leaf | Bool | DisMax | Constant) for node in query.nodes)
         scripted = any(weight.policy < 0 or weight.tf_change for weight in weights)
-        self.simple = plain and all(w.tight for w in weights) and (query.rewriter.scripts or not scripted)
+        self.simple = plain and query.all_tight and (query.rewriter.scripts or not scripted)
         # Several shards would score the user's own query with the counts of ours.
         blended = self.snapshot.layout.shards > 1 and any(w.sent != w.engine for w in weights)
         self.by_name = self.simple and query.policy.only_reweights and not (batched or blended)
 
-    def search(self, body: Json, narrowed: Json | None) -> Plan[tuple[Json, list[Candidate]] | None]:
+    def search(
+        self, body: Json, narrowed: Json | None
+    ) -> Plan[tuple[Json, list[Candidate]] | None]:
         """The reply and its hits' scores; None if this way does not serve.
 
         `narrowed` is a filter that the hits must pass, though the total counts every match.
@@ -79,7 +90,7 @@ class OneTrip:
                 return None  # its own explanation will show why
             except _NoFit:
                 self.by_name = False
-        # An explanation's leaves are told apart by their terms, so each must be one, and stand once.
+        # An explanation names its leaves by their terms, so each must be one term, and stand once.
         leaves = query.expansion.leaves
         terms = {(leaf.field, leaf.tokens) for leaf in leaves if len(leaf.tokens) == 1}
         if not (self.simple and query.only_terms and len(terms) == len(leaves)):
@@ -96,7 +107,9 @@ class OneTrip:
         if narrowed:
             query = {"bool": {"must": query, "filter": narrowed}}
             if body.get("track_total_hits"):
-                query = {"bool": {"should": [query, constant_score(self.query.expansion.original, 0)]}}
+                query = {
+                    "bool": {"should": [query, constant_score(self.query.expansion.original, 0)]}
+                }
         return body | {"query": with_names_of(named, query)}
 
     def _by_name(self, body: Json, narrowed: Json | None) -> Plan[tuple[Json, list[Candidate]]]:
@@ -106,7 +119,9 @@ class OneTrip:
         names = {node: f"{_OURS}{part}" for node, part in parts.items()}
         rewriter = replace(query.rewriter, zero=TINY, names=names)
         self.bound = query.bounding(rewriter)
-        body = self._body(body, narrowed, {"bool": {"must": query.expansion.original, "_name": _ORIGINAL}})
+        body = self._body(
+            body, narrowed, {"bool": {"must": query.expansion.original, "_name": _ORIGINAL}}
+        )
         reply = yield from snapshot.search(body, params=_NAMED_SCORES, checking_version=True)
 
         # By name: the part, what its TF is multiplied by, and the TFs that it can have.
@@ -115,14 +130,22 @@ class OneTrip:
             k1, b, _ = query.expansion.leaves[leaf].similarity
             possible = fitting.possible_tfs(k1, b, snapshot.totals[leaf.field].average)
             readers[names[leaf]] = part, leaf.boost * rewriter.scale(leaf) * weight.sent, possible
-        readers |= {names[node]: (parts[node], 1.0, None) for node in others if not isinstance(node, Leaf)}
+        readers |= {
+            names[node]: (parts[node], 1.0, None) for node in others if not isinstance(node, Leaf)
+        }
         ways = 2 + len(query.stats.erring())
-        rows = [[leaf.boost * w for w in (its.engine, its.policy, *its.if_mean_errs)] for leaf, its in weights.items()]
+        rows = [
+            [leaf.boost * w for w in (its.engine, its.policy, *its.if_mean_errs)]
+            for leaf, its in weights.items()
+        ]
         engines, *ours = zip(*rows, *[[1.0] * ways] * (len(others) + 1), strict=True)
         total, candidates, shown = self._total(query.expansion.tree, parts), [], set[int]()
         for hit in _scored(reply, narrowed):
             values, engine_score, hit = self._read(hit, readers)
-            if not abs((total(values, engines) or 0.0) - engine_score) <= parity.TOLERANCE * engine_score:
+            if (
+                not abs((total(values, engines) or 0.0) - engine_score)
+                <= parity.TOLERANCE * engine_score
+            ):
                 raise _OtherQuery if snapshot.fresh else IndexChanged
             scores = [denoised(total(values, weights_) or 0.0) for weights_ in ours]
             if not self._agrees(hit, scores[0]):
@@ -166,13 +189,23 @@ class OneTrip:
             return []
         scorer, query = self.scorer, self.query
         verified = self.snapshot.verified(hits, opaque=True)
-        terms, parts = verified.forest.terms, {leaf: part for part, leaf in enumerate(query.weights)}
+        terms, parts = (
+            verified.forest.terms,
+            {leaf: part for part, leaf in enumerate(query.weights)},
+        )
         known = {}
         for leaf, part in parts.items():
             similarity, (counts, *_) = query.expansion.leaves[leaf]
-            known[leaf.field, leaf.tokens[0], True] = part, leaf.boost * similarity.factor, *counts.scored, *counts.sent
+            known[leaf.field, leaf.tokens[0], True] = (
+                part,
+                leaf.boost * similarity.factor,
+                *counts.scored,
+                *counts.sent,
+            )
         try:
-            columns, boosts, scored, sent = np.array([known[label] for label in terms.labels]).reshape(-1, 4).T
+            columns, boosts, scored, sent = (
+                np.array([known[label] for label in terms.labels]).reshape(-1, 4).T
+            )
         except KeyError:
             raise IndexChanged from None
         if (sent != terms.n).any():
@@ -180,15 +213,21 @@ class OneTrip:
         terms = replace(terms, boost=boosts, n=scored, known_labels=terms.labels)
         as_asked = Verified(hits, replace(verified.forest, terms=terms), verified.engine_scores)
         yield from fetch_policy_stats.for_hits(self.snapshot, query.policy, as_asked, query.stats)
-        ways = (as_asked.term_scores(query.policy, stats) for stats in (query.stats, *query.stats.erring()))
+        ways = (
+            as_asked.term_scores(query.policy, stats)
+            for stats in (query.stats, *query.stats.erring())
+        )
         engines, *ours = terms.engine_scores().tolist(), *(way.tolist() for way in ways)
         rows: list[dict[int, int]] = [{} for _ in hits]
-        for row, (owner, column) in enumerate(zip(verified.forest.owners.tolist(), columns.tolist(), strict=True)):
+        for row, (owner, column) in enumerate(
+            zip(verified.forest.owners.tolist(), columns.tolist(), strict=True)
+        ):
             rows[owner][int(column)] = row
         total, ones, candidates = self._total(query.expansion.tree, parts), [1.0] * len(parts), []
         for hit, own in zip(hits, rows, strict=True):
             engine_score, *scores = (
-                total({part: way[row] for part, row in own.items()}, ones) or 0.0 for way in (engines, *ours)
+                total({part: way[row] for part, row in own.items()}, ones) or 0.0
+                for way in (engines, *ours)
             )
             if not self._agrees(hit, scores[0]):
                 raise IndexChanged
@@ -205,7 +244,7 @@ class OneTrip:
             return bool(selects) and node is not self.query.expansion.tree
         return isinstance(node, Leaf | Constant) and node is not NEVER and node is not NOTHING
 
-    def _total(self, node: Node, parts: dict[Node, int]) -> _Total:
+    def _total(self, node: Node, parts: Mapping[Any, int]) -> _Total:
         below = children(node)
         own = {parts[n] for n in below or [node] if isinstance(n, Leaf | Constant) and n in parts}
         inner = [self._total(child, parts) for child in below if children(child)]

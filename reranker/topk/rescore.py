@@ -1,6 +1,5 @@
 """`rescore` under a policy: both the first pass and the rescore queries are weighted."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, product
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from reranker.scoring import parity
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy
-from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats import fetch_policy_stats, term_stats
 from reranker.stats.documents import SharedExplanations, fetched

@@ -2,7 +2,7 @@
 
 from reranker.cluster.plan import Json, Plan, Request
 from reranker.errors import EngineError, RejectedQueryError
-from reranker.query.body import BY_SCORE, Query, Search, as_json, is_template
+from reranker.query.body import Query, Search, as_json, is_template
 from reranker.scoring.policy import Policy
 from reranker.scoring.ranking import Ranking
 from reranker.stats.snapshot import Snapshot
@@ -63,7 +63,9 @@ def rendered(query: Query) -> Plan[Query]:
 def _max_score(request: Search, found: Ranked) -> float | None:
     if not gives_scores(request):
         return None
-    finished_by_engine = request.window is None and (request.rescorers or not request.by_score_alone)
+    finished_by_engine = request.window is None and (
+        request.rescorers or not request.by_score_alone
+    )
     if finished_by_engine and found.top.reply:
         engines: float | None = found.top.reply["hits"].get("max_score")
         return engines

@@ -152,10 +152,14 @@ class WeightedQuery:
         return self.policy.scores_as_engine or (known and positive)
 
     @cached_property
+    def all_tight(self) -> bool:
+        return all(weight.tight for weight in self.weights.values())
+
+    @cached_property
     def swing(self) -> float:
         """The most that a score moves if an estimated mean errs."""
         erring = [(leaf, weight) for leaf, weight in self.weights.items() if weight.if_mean_errs]
-        if erring and not (self.only_terms and self.policy.tf == tf.bm25):
+        if erring and not (self.only_terms and self.policy.tf == tf.bm25 and self.all_tight):
             return math.inf
         return sum(leaf.boost * (max(w.if_mean_errs) - w.policy) for leaf, w in erring)
 

@@ -89,7 +89,9 @@ def weigh(
     known = cache.get(shared)
     if known is None:
         cache.put(shared, known := Cache(WORDS))
-    keys = {n: (n.field, n.uncertain, snapshot.totals[n.field].documents, s) for n, s in held.items()}
+    keys = {
+        n: (n.field, n.uncertain, snapshot.totals[n.field].documents, s) for n, s in held.items()
+    }
     weights = {leaf: weight for leaf, key in keys.items() if (weight := known.get(key))}
     if len(weights) < len(held):
         weights = yield from _worked_out(snapshot, policy, held, stats)
@@ -117,7 +119,9 @@ def _worked_out(
     alone = engine
     if sent != scored:
         alone = terms.boost * idf.lucene(np.array(sent, dtype=np.float64), terms.N)
-    sums = [np.bincount(owners, column).tolist() for column in (alone, engine, ours, *erring) if owners]
+    sums = [
+        np.bincount(owners, column).tolist() for column in (alone, engine, ours, *erring) if owners
+    ]
     changes: dict[str, TfChange | None] = {}
     weights: dict[Leaf, Weight] = {}
     for (leaf, similarity, counts), own, its, mine, *if_mean_errs in zip(cases, *sums, strict=True):
@@ -126,7 +130,13 @@ def _worked_out(
                 snapshot, policy, leaf.field, similarity, stats
             )
         weight = Weight(
-            own, its, mine, not leaf.uncertain, min(counts.sent), changes.get(leaf.field), if_mean_errs
+            own,
+            its,
+            mine,
+            not leaf.uncertain,
+            min(counts.sent),
+            changes.get(leaf.field),
+            if_mean_errs,
         )
         weights[leaf] = _higher(weights[leaf], weight) if leaf in weights else weight
     return weights

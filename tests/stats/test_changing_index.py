@@ -34,7 +34,10 @@ def test_an_alias_moves_to_an_index_with_another_analyzer(client, index_name):
     client.indices.put_alias(index=old, name=index_name)
     reranker = Reranker(client, index_name)
     assert ids(reranker.search("running shoes")) == ["0", "1", "2"]
-    swap = [{"remove": {"index": old, "alias": index_name}}, {"add": {"index": new, "alias": index_name}}]
+    swap = [
+        {"remove": {"index": old, "alias": index_name}},
+        {"add": {"index": new, "alias": index_name}},
+    ]
     client.indices.update_aliases(body={"actions": swap})
     for query in ("running shoes", "red running shoes"):
         ranking = reranker.search(query)
@@ -68,9 +71,14 @@ def test_a_change_that_no_hit_shows_is_seen_within_a_second(client, index_name, 
     assert ids(reranker.search("red LATE")) == ["1", "2"]
 
 
-def test_the_tokens_of_an_analyzer_that_can_be_reloaded_are_not_kept(client, index_name, engine_url, monkeypatch):
+def test_the_tokens_of_an_analyzer_that_can_be_reloaded_are_not_kept(
+    client, index_name, engine_url, monkeypatch
+):
     synonyms = {"type": "synonym", "synonyms": ["crimson => red"], "updateable": True}
-    analysis = {"filter": {"s": synonyms}, "analyzer": {"a": {"tokenizer": "whitespace", "filter": ["s"]}}}
+    analysis = {
+        "filter": {"s": synonyms},
+        "analyzer": {"a": {"tokenizer": "whitespace", "filter": ["s"]}},
+    }
     text = {"type": "text", "analyzer": "whitespace", "search_analyzer": "a"}
     make_index(client, index_name, SHOES, {"text": text}, analysis=analysis)
     with proxy(engine_url) as front, connect(front.url) as watched:
@@ -154,7 +162,9 @@ def test_the_mean_during_writes_is_that_of_the_answers_moment(engine_url, client
     assert_same(ranking, truth.ranking({"match": {"text": "oak w3"}}, Rule("epsilon")))
 
 
-def test_a_mean_that_writes_outrun_is_not_exact_until_they_stop(engine_url, client, index_name, monkeypatch):
+def test_a_mean_that_writes_outrun_is_not_exact_until_they_stop(
+    engine_url, client, index_name, monkeypatch
+):
     monkeypatch.setattr("reranker.stats.vocabulary.PROBED_TOKENS", 0)  # as on a large index
     monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", LEASE_SECONDS)
     documents = {str(at): {"text": f"{'oak ' * (1 + at % 4)}w{at % 7}"} for at in range(30)}
@@ -162,7 +172,9 @@ def test_a_mean_that_writes_outrun_is_not_exact_until_they_stop(engine_url, clie
     documents["x"] = {"text": "w3 w3"}
     write, _ = writing_before_each_request(client, index_name, documents)
     writing = [True]
-    with proxy(engine_url, lambda call, forward: write(call, forward) if writing else forward(call)) as front:
+    with proxy(
+        engine_url, lambda call, forward: write(call, forward) if writing else forward(call)
+    ) as front:
         reranker = Reranker(connect(front.url), index_name)
         during = reranker.search("oak w3", "epsilon")
         assert not (during.exact or during.mean_idf["text"].exact)

@@ -28,7 +28,7 @@ ANALYZERS = {"whitespace": str, "standard": str.lower}
 
 
 class Model:
-    """The index in plain Python. Only which deleted documents still count is asked of the engine."""
+    """The index in plain Python. Only the engine knows which deleted documents still count."""
 
     def __init__(self, client, alias, rng):
         self.client, self.alias, self.rng = client, alias, rng
@@ -38,13 +38,17 @@ class Model:
 
     def text(self):
         words = self.rng.choices(WORDS, k=self.rng.choice([2, 3, 3, 3, 5]))
-        return " ".join(words[1:] + [f"u{self.rng.randrange(40)}" if self.rng.random() < 0.3 else words[0]])
+        if self.rng.random() < 0.3:
+            words[0] = f"u{self.rng.randrange(40)}"
+        return " ".join(words)
 
     def build(self, name):
         self.analyzer = self.search_analyzer = self.rng.choice(list(ANALYZERS))
         sources = {id: {"text": text} for id, text in self.documents.items()}
         text = {"text": {"type": "text", "analyzer": self.analyzer}}
-        self.index = make_index(self.client, name, sources, text, self.rng.choice([1, 1, 2]), refresh_interval=-1)
+        self.index = make_index(
+            self.client, name, sources, text, self.rng.choice([1, 1, 2]), refresh_interval=-1
+        )
 
     def swap_alias(self):
         old, self.made = self.index, self.made + 1
@@ -77,7 +81,9 @@ class Model:
         self.client.index(index=self.index, id=id, body={"text": self.documents[id]}, refresh=True)
 
     def delete(self):
-        for id in self.rng.sample(list(self.documents), max(len(self.documents) - 30, len(self.documents) > 8)):
+        for id in self.rng.sample(
+            list(self.documents), max(len(self.documents) - 30, len(self.documents) > 8)
+        ):
             del self.documents[id]
             self.client.delete(index=self.index, id=id, refresh=True)
 
@@ -89,7 +95,9 @@ class Model:
     def moment(self, factored):
         """A function from a query's text and rule to the ranking as of now."""
         fold, searching = ANALYZERS[self.analyzer], ANALYZERS[self.search_analyzer]
-        truth = BruteForce({id: {"text": fold(t)} for id, t in self.documents.items()}, ["text"], factored)
+        truth = BruteForce(
+            {id: {"text": fold(t)} for id, t in self.documents.items()}, ["text"], factored
+        )
         n, N, tokens = self.engine_counts(sorted(truth.n["text"]))
         assert all(n[word] >= live for word, live in truth.n["text"].items())
         truth.n["text"], truth.N["text"], truth.average["text"] = n, N, tokens / N
@@ -99,8 +107,15 @@ class Model:
     def engine_counts(self, words):
         n, N, tokens = Counter(), 0, 0
         for shard in range(len(self.client.search_shards(index=self.index)["shards"])):
-            body = {"doc": {"text": words}, "term_statistics": True, "positions": False, "offsets": False}
-            reply = self.client.termvectors(index=self.index, body=body, preference=f"_shards:{shard}", realtime=False)
+            body = {
+                "doc": {"text": words},
+                "term_statistics": True,
+                "positions": False,
+                "offsets": False,
+            }
+            reply = self.client.termvectors(
+                index=self.index, body=body, preference=f"_shards:{shard}", realtime=False
+            )
             vector = reply["term_vectors"]["text"]
             n.update({word: term.get("doc_freq", 0) for word, term in vector["terms"].items()})
             N += max(vector["field_statistics"]["doc_count"], 0)
@@ -108,9 +123,8 @@ class Model:
         return n, N, tokens
 
 
-CHANGES = {
-    "add": 8, "update": 6, "delete": 8, "merge": 2, "change_search_analyzer": 3, "swap_alias": 1, "rebuild": 1,
-}  # fmt: skip
+CHANGES = {"add": 8, "update": 6, "delete": 8, "merge": 2}
+CHANGES |= {"change_search_analyzer": 3, "swap_alias": 1, "rebuild": 1}
 
 
 def agrees(ranking, expected):
@@ -125,7 +139,9 @@ def agrees(ranking, expected):
 def test_a_used_reranker_keeps_to_the_brute_force(client, index_name, monkeypatch, seed):
     rng, now, factored = random.Random(seed), [0.0], has_factor(client)
     for module in ("index_cache", "vocabulary"):
-        monkeypatch.setattr(f"reranker.stats.{module}.time", SimpleNamespace(monotonic=lambda: now[0]))
+        monkeypatch.setattr(
+            f"reranker.stats.{module}.time", SimpleNamespace(monotonic=lambda: now[0])
+        )
     model, reranker = Model(client, index_name, rng), Reranker(client, index_name)
     current, recent, done = model.moment(factored), [], Counter()  # recent: when each one ended
     for step in range(STEPS):
@@ -138,9 +154,15 @@ def test_a_used_reranker_keeps_to_the_brute_force(client, index_name, monkeypatc
             current = model.moment(factored)
             done[change] += 1
             continue
-        text = " ".join(rng.sample([*sorted(set(WORDS)), "u1", "u2", "oak", "oak"], rng.randint(1, 3)))
+        text = " ".join(
+            rng.sample([*sorted(set(WORDS)), "u1", "u2", "oak", "oak"], rng.randint(1, 3))
+        )
         policy = rng.choice(list(POLICIES))
-        ranking = reranker.search(text, policy, size=5) if rng.random() < 0.8 else reranker.search_many([text], policy, size=5)[0]
+        ranking = (
+            reranker.search(text, policy, size=5)
+            if rng.random() < 0.8
+            else reranker.search_many([text], policy, size=5)[0]
+        )
         assert ranking.exact
         if any(agrees(ranking, moment(text, POLICIES[policy])) for _, moment in recent):
             done["perhaps a moment ago"] += not agrees(ranking, current(text, POLICIES[policy]))

@@ -89,7 +89,9 @@ class BruteForce:
         length = len(self.tokens[field][id])
         length = length if rule.exact else stored(length)
         norm = 1 - b + b * length / self.average[field]
-        if rule.idf == "bm25l":  # Lv and Zhai's formulas have the k1 + 1 factor, which `weight` holds
+        if (
+            rule.idf == "bm25l"
+        ):  # Lv and Zhai's formulas have the k1 + 1 factor, which `weight` holds
             return weight * (freq / norm + 0.5) / (k1 + freq / norm + 0.5)
         return weight * (freq / (freq + k1 * norm) + (rule.idf == "bm25+") / (k1 + 1))
 

@@ -2,12 +2,13 @@
 
 import math
 import warnings
+from itertools import pairwise
 
 import pytest
 from opensearchpy import Search
 
 from reranker import InputError, Reranker, index_documents, rerank
-from tests.support.brute_force import BruteForce, Rule, assert_same, close, raw
+from tests.support.brute_force import BruteForce, Rule, assert_same, close
 from tests.support.corpora import has_factor, make_index
 from tests.support.twins import mean_idf
 
@@ -20,7 +21,9 @@ def factor(client):
 
 
 def truth_of(client, texts, fields=("text",)):
-    documents = texts if isinstance(texts, dict) else {str(at): {"text": t} for at, t in enumerate(texts)}
+    documents = (
+        texts if isinstance(texts, dict) else {str(at): {"text": t} for at, t in enumerate(texts)}
+    )
     return BruteForce(documents, fields, has_factor(client))
 
 
@@ -29,19 +32,36 @@ def test_a_function_score_with_no_function_keeps_bm25(client, index_name, factor
     texts += ["rye x y z"] * 12 + ["loaf q r s t u v w x y z a b c"] * 7
     match = {"match": {"text": "rye loaf"}}
     idle = {"function_score": {"query": match, "functions": [], "boost_mode": "replace"}}
-    ranking = Reranker(client, make_index(client, index_name, texts)).search({"bool": {"should": [match, idle]}})
+    ranking = Reranker(client, make_index(client, index_name, texts)).search(
+        {"bool": {"should": [match, idle]}}
+    )
     assert ranking[0].score == pytest.approx(0.32958 * factor, rel=2e-5)
-    assert_same(ranking, truth_of(client, texts).ranking({"bool": {"should": [match, match]}}, Rule("clipped")))
+    assert_same(
+        ranking,
+        truth_of(client, texts).ranking({"bool": {"should": [match, match]}}, Rule("clipped")),
+    )
 
 
 def test_a_field_that_is_text_in_one_index_and_a_number_in_another(client, index_name):
-    words = {f"a{at}": {"text": "oak" + " pad" * (at % 5), "code": "404" if at < 25 else "200"} for at in range(30)}
+    words = {
+        f"a{at}": {"text": "oak" + " pad" * (at % 5), "code": "404" if at < 25 else "200"}
+        for at in range(30)
+    }
     words |= {"best": {"text": "fir pad", "code": "404 404"}}
     numbers = {f"b{at}": {"text": "oak elm" if at < 12 else "yew", "code": 500} for at in range(60)}
     make_index(client, f"{index_name}-a", words, {"code": {"type": "text"}})
     make_index(client, f"{index_name}-b", numbers, {"code": {"type": "long"}})
-    query = {"bool": {"should": [{"match": {"text": "elm"}}, {"match": {"code": {"query": "404", "boost": 3}}}]}}
-    truth = truth_of(client, words | {id: {"text": d["text"]} for id, d in numbers.items()}, ("text", "code"))
+    query = {
+        "bool": {
+            "should": [
+                {"match": {"text": "elm"}},
+                {"match": {"code": {"query": "404", "boost": 3}}},
+            ]
+        }
+    }
+    truth = truth_of(
+        client, words | {id: {"text": d["text"]} for id, d in numbers.items()}, ("text", "code")
+    )
     for policy in ("classic", "raw", "epsilon"):
         ranking = Reranker(client, f"{index_name}-*").search(query, policy, size=3)
         assert_same(ranking, truth.ranking(query, Rule(policy)), size=3)
@@ -49,7 +69,10 @@ def test_a_field_that_is_text_in_one_index_and_a_number_in_another(client, index
 
 
 def test_a_field_that_only_one_index_has(client, index_name):
-    titled = {f"a{at}": {"text": "oak" + " pad" * (at % 4), "title": "oak" if at % 5 else "elm"} for at in range(20)}
+    titled = {
+        f"a{at}": {"text": "oak" + " pad" * (at % 4), "title": "oak" if at % 5 else "elm"}
+        for at in range(20)
+    }
     untitled = {f"b{at}": {"text": "oak elm" if at % 3 else "yew"} for at in range(20)}
     make_index(client, f"{index_name}-a", titled, {"title": {"type": "text"}})
     make_index(client, f"{index_name}-b", untitled)
@@ -71,19 +94,32 @@ def test_scores_a_millionth_apart_are_no_tie(client, index_name, copies):
     assert [hit.id for hit in best] == [str(copies + at) for at in range(3)]
 
 
-@pytest.mark.parametrize("query", [{"match_phrase": {"text": "tv stand"}}, {"match": {"text": "television"}}])
+@pytest.mark.parametrize(
+    "query", [{"match_phrase": {"text": "tv stand"}}, {"match": {"text": "television"}}]
+)
 @pytest.mark.parametrize("policy", ["lucene", "clipped"])
 def test_synonyms_that_a_shard_lacks_make_no_exact_answer(client, index_name, query, policy):
     texts = ["tv stand a", "tv stand b", "television x", "tv y", *(f"w{at} z" for at in range(20))]
     synonyms = {"type": "synonym", "synonyms": ["tv, television"]}
-    analysis = {"filter": {"s": synonyms}, "analyzer": {"a": {"tokenizer": "whitespace", "filter": ["s"]}}}
+    analysis = {
+        "filter": {"s": synonyms},
+        "analyzer": {"a": {"tokenizer": "whitespace", "filter": ["s"]}},
+    }
     text = {"text": {"type": "text", "analyzer": "whitespace", "search_analyzer": "a"}}
     one = make_index(client, f"{index_name}-one", texts, text, analysis=analysis)
     whole = Reranker(client, one).search(query, policy)
     assert whole.exact
     outcomes = set()
     for salt in range(4):
-        four = make_index(client, f"{index_name}-{salt}", texts, text, 4, lambda id: f"{id}{salt}", analysis=analysis)  # noqa: B023
+        four = make_index(
+            client,
+            f"{index_name}-{salt}",
+            texts,
+            text,
+            4,
+            f"{{}}{salt}".format,
+            analysis=analysis,
+        )
         ranking = Reranker(client, four).search(query, policy)
         same = sorted(hit.score for hit in ranking) == close(sorted(hit.score for hit in whole))
         assert ranking.exact == same
@@ -93,7 +129,12 @@ def test_synonyms_that_a_shard_lacks_make_no_exact_answer(client, index_name, qu
 
 def test_rerank_keeps_the_fields_of_a_sort_first(client, index_name):
     documents = {
-        str(at): {"text": "oak" + " pad" * (at % 5), "in_stock": at % 2 == 0, "price": at % 3, "serial": at % 7}
+        str(at): {
+            "text": "oak" + " pad" * (at % 5),
+            "in_stock": at % 2 == 0,
+            "price": at % 3,
+            "serial": at % 7,
+        }
         for at in range(60)
     }
     make_index(client, index_name, documents)
@@ -109,14 +150,20 @@ def test_rerank_keeps_the_fields_of_a_sort_first(client, index_name):
     reranker = Reranker(client, index_name)
     for policy, sign in [("raw", -1), ("clipped", 0)]:
         expected = sorted(key(id, sign) for id in documents)
-        assert [key(hit.id, sign) for hit in reranker.rerank(response, policy, query=body)] == expected
+        assert [
+            key(hit.id, sign) for hit in reranker.rerank(response, policy, query=body)
+        ] == expected
     ranking = rerank(response, "raw")
     assert [key(hit.id, -1)[:3] for hit in ranking] == sorted(key(id, -1)[:3] for id in documents)
-    assert [hit["sort"][2] for hit in ranking.to_response()["hits"]["hits"]] == [hit.score for hit in ranking]
+    assert [hit["sort"][2] for hit in ranking.to_response()["hits"]["hits"]] == [
+        hit.score for hit in ranking
+    ]
 
 
 def test_a_score_too_small_for_float32_to_hold_well(client, index_name, factor):
-    make_index(client, index_name, {"1": {"text": "oak", "day": "2020-01-01"}}, {"day": {"type": "date"}})
+    make_index(
+        client, index_name, {"1": {"text": "oak", "day": "2020-01-01"}}, {"day": {"type": "date"}}
+    )
     decay = {"day": {"origin": "2022-09-27", "scale": "14d", "offset": "7d", "decay": 0.25}}
     query = {"function_score": {"query": OAK, "exp": decay}}
     response = client.search(index=index_name, body={"query": query, "explain": True})
@@ -129,7 +176,9 @@ def test_a_score_too_small_for_float32_to_hold_well(client, index_name, factor):
 def test_epsilon_on_a_phrase_index(client, index_name, factor):
     text = {"text": {"type": "text", "index_phrases": True}}
     make_index(client, index_name, ["oak table", "oak table", "elm fir ash yew"], text)
-    ranking = Reranker(client, index_name).search({"match_phrase": {"text": "oak table"}}, "epsilon")
+    ranking = Reranker(client, index_name).search(
+        {"match_phrase": {"text": "oak table"}}, "epsilon"
+    )
     assert [hit.score for hit in ranking] == pytest.approx([0.076346 * factor / 2.2] * 2, rel=2e-5)
 
 
@@ -138,7 +187,7 @@ TEXTS = ["oak table", "oak table top", "oak shelf", "oak table leg", "elm stool"
 
 def shingles(text):
     words = text.split()
-    return " ".join(f"{first}_{second}" for first, second in zip(words, words[1:], strict=False))
+    return " ".join(f"{first}_{second}" for first, second in pairwise(words))
 
 
 @pytest.mark.parametrize("shards", [1, 2])
@@ -146,9 +195,21 @@ def shingles(text):
     ("mapping", "source", "query", "field", "vocabulary"),
     [
         ({"type": "search_as_you_type"}, str, {"match": {"f": "oak"}}, "f", TEXTS),
-        ({"type": "search_as_you_type"}, str, {"match": {"f._2gram": "oak table"}}, "f._2gram", [*map(shingles, TEXTS)]),
+        (
+            {"type": "search_as_you_type"},
+            str,
+            {"match": {"f._2gram": "oak table"}},
+            "f._2gram",
+            [*map(shingles, TEXTS)],
+        ),
         ({"type": "keyword", "norms": True}, str.split, {"term": {"f": "oak"}}, "f", TEXTS),
-        ({"type": "boolean"}, lambda text: "oak" in text, {"term": {"f": True}}, "f", ["T"] * 4 + ["F"]),
+        (
+            {"type": "boolean"},
+            lambda text: "oak" in text,
+            {"term": {"f": True}},
+            "f",
+            ["T"] * 4 + ["F"],
+        ),
         (
             {"type": "nested", "properties": {"t": {"type": "text", "analyzer": "english"}}},
             lambda text: [{"t": f"The {text}s"}, {"t": "oaks"}],
@@ -159,7 +220,9 @@ def shingles(text):
     ],
     ids=["as-you-type", "shingles", "keyword", "boolean", "nested"],
 )
-def test_epsilon_on_every_field_that_scores(client, index_name, shards, mapping, source, query, field, vocabulary):
+def test_epsilon_on_every_field_that_scores(
+    client, index_name, shards, mapping, source, query, field, vocabulary
+):
     documents = {str(at): {"f": source(text)} for at, text in enumerate(TEXTS)}
     reranker = Reranker(client, make_index(client, index_name, documents, {"f": mapping}, shards))
     ranking, engine = reranker.search(query, "epsilon"), reranker.search(query, "lucene")
@@ -170,11 +233,16 @@ def test_epsilon_on_every_field_that_scores(client, index_name, shards, mapping,
     n = max(sum(word in text.split() for text in vocabulary) for word in ("oak", "oak_table", "T"))
     assert ranking.exact and ranking.mean_idf[field].value == pytest.approx(mean, abs=1e-9)
     scale = 0.25 * mean / math.log((N + 1) / (n + 0.5))
-    assert sorted(hit.score for hit in ranking) == close(sorted(hit.score * scale for hit in engine))
+    assert sorted(hit.score for hit in ranking) == close(
+        sorted(hit.score * scale for hit in engine)
+    )
 
 
 def test_search_as_you_type_is_a_text_field(client, index_name):
-    client.indices.create(index=index_name, body={"mappings": {"properties": {"name": {"type": "search_as_you_type"}}}})
+    client.indices.create(
+        index=index_name,
+        body={"mappings": {"properties": {"name": {"type": "search_as_you_type"}}}},
+    )
     for text in TEXTS:
         client.index(index=index_name, body={"name": text}, refresh=True)
     reranker = Reranker(client, index_name)
@@ -183,16 +251,28 @@ def test_search_as_you_type_is_a_text_field(client, index_name):
 
 
 def test_a_boost_on_a_boolean_is_pointed_out_and_can_be_kept(client, index_name):
-    documents = {str(at): {"text": "oak" + " pad" * at if at < 4 else "elm", "in_stock": at > 0} for at in range(10)}
-    reranker = Reranker(client, make_index(client, index_name, documents, {"in_stock": {"type": "boolean"}}))
+    documents = {
+        str(at): {"text": "oak" + " pad" * at if at < 4 else "elm", "in_stock": at > 0}
+        for at in range(10)
+    }
+    reranker = Reranker(
+        client, make_index(client, index_name, documents, {"in_stock": {"type": "boolean"}})
+    )
     in_stock = {"term": {"in_stock": {"value": True, "boost": 10}}}
     query = {"bool": {"must": OAK, "should": in_stock}}
     notes = [note.text for note in reranker.compare([query]).comparison.notes]
     assert any("in_stock" in note and 'fields="text"' in note for note in notes)
     boost = {hit.id: hit.score for hit in reranker.search(in_stock, "lucene")}
-    for name, rule in {"clipped": Rule("clipped"), "raw(k1=2": Rule("raw", k1=2), "tfidf": Rule("tfidf")}.items():
+    for name, rule in {
+        "clipped": Rule("clipped"),
+        "raw(k1=2": Rule("raw", k1=2),
+        "tfidf": Rule("tfidf"),
+    }.items():
         policy = f"{name}, fields=text)" if "(" in name else f"{name}(fields=text)"
-        expected = {id: s + boost.get(id, 0) for id, s in truth_of(client, documents).scores(OAK, rule).items()}
+        expected = {
+            id: s + boost.get(id, 0)
+            for id, s in truth_of(client, documents).scores(OAK, rule).items()
+        }
         assert {hit.id: hit.score for hit in reranker.search(query, policy)} == close(expected)
     with pytest.raises(InputError, match="no field 'txet'"):
         reranker.search(query, "clipped(fields=txet)")
@@ -207,8 +287,12 @@ def test_a_name_inside_a_function_score_and_a_terms_set(client, forests):
     assert_same(ranking, forests.truth.ranking(query, Rule("raw")))
     assert ranking.to_response()["hits"]["hits"][0]["matched_queries"] == ["words (a in b)"]
     truth = forests.truth.scores({"match": {"text": "oak box yew"}}, Rule("raw"))
-    response = client.search(index=forests.one, body={"query": {"terms_set": {"text": terms_set}}, "explain": True})
-    assert [hit.score for hit in rerank(response, "raw")] == close([truth[h.id] for h in rerank(response, "raw")])
+    response = client.search(
+        index=forests.one, body={"query": {"terms_set": {"text": terms_set}}, "explain": True}
+    )
+    assert [hit.score for hit in rerank(response, "raw")] == close(
+        [truth[h.id] for h in rerank(response, "raw")]
+    )
 
 
 @pytest.mark.parametrize("kind", ["multi_match", "query_string", "simple_query_string"])
@@ -218,7 +302,9 @@ def test_a_field_pattern_passes_over_our_token_counts(client, index_name, kind):
     assert [hit.id for hit in ranking] == ["1"]
 
 
-@pytest.mark.parametrize("word", ["like", "inner_hits", "rewrite", "analyzer", "fuzzy", "cross_fields", "phrase"])
+@pytest.mark.parametrize(
+    "word", ["like", "inner_hits", "rewrite", "analyzer", "fuzzy", "cross_fields", "phrase"]
+)
 def test_a_word_of_the_dsl_is_only_a_word(engine_url, client, index_name, word):
     from reranker import connect
     from tests.support.proxy import proxy
@@ -226,10 +312,17 @@ def test_a_word_of_the_dsl_is_only_a_word(engine_url, client, index_name, word):
     make_index(client, index_name, [f"i {word} rye", "i plain rye", "elm", "fir", "ash"], shards=2)
 
     def requests(text):
-        query = {"bool": {"must": {"match": {"text": f"i {text} rye"}}, "should": {"terms": {"text": [text]}}}}
+        query = {
+            "bool": {
+                "must": {"match": {"text": f"i {text} rye"}},
+                "should": {"terms": {"text": [text]}},
+            }
+        }
         with proxy(engine_url) as front, connect(front.url) as watched:
             assert len(Reranker(watched, index_name).search(query)) == 2
-        searches = [call.body for call in front.calls if b"rye" in call.body and b'"query"' in call.body]
+        searches = [
+            call.body for call in front.calls if b"rye" in call.body and b'"query"' in call.body
+        ]
         return [body.count(b"{") for body in searches]
 
     assert requests(word) == requests("plain")
@@ -268,7 +361,10 @@ def test_a_malformed_search_is_an_input_error(client, forests, query, options):
         reranker.search(query, **options)
     if not options:
         evidence = reranker.compare({"bad": query, "good": OAK}).comparison.evidence
-        assert ([f.id for f in evidence.failures], [q.id for q in evidence.queries]) == (["bad"], ["good"])
+        assert ([f.id for f in evidence.failures], [q.id for q in evidence.queries]) == (
+            ["bad"],
+            ["good"],
+        )
 
 
 def test_a_malformed_argument_is_an_input_error(client, forests):
@@ -284,7 +380,13 @@ def test_a_malformed_argument_is_an_input_error(client, forests):
 
 
 def test_a_negative_boost_of_zero_warns_of_nothing(client, forests):
-    query = {"boosting": {"positive": OAK, "negative": {"range": {"year": {"gte": 1910}}}, "negative_boost": 0}}
+    query = {
+        "boosting": {
+            "positive": OAK,
+            "negative": {"range": {"year": {"gte": 1910}}},
+            "negative_boost": 0,
+        }
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         assert Reranker(client, forests.one).compare([query]).summary["raw"].changed == 1

@@ -16,13 +16,18 @@ ORDER = ["_score", "serial"]
 
 def nested(mode="avg", **inner_hits):
     query = {"match": {"parts.text": "oak yew"}}
-    return {"nested": {"path": "parts", "query": query, "score_mode": mode, "inner_hits": inner_hits}}
+    return {
+        "nested": {"path": "parts", "query": query, "score_mode": mode, "inner_hits": inner_hits}
+    }
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["one-shard", "two-shards"])
 def stores(request, client):
     name = f"test-{uuid.uuid4().hex[:12]}"
-    made = make_shop(client, name, DOCUMENTS, request.param), make_shop(client, f"{name}-twin", DOCUMENTS, request.param, "epsilon")
+    made = (
+        make_shop(client, name, DOCUMENTS, request.param),
+        make_shop(client, f"{name}-twin", DOCUMENTS, request.param, "epsilon"),
+    )
     yield made
     client.indices.delete(index=",".join(made))
 
@@ -34,23 +39,44 @@ BODIES = {
     "none": {"size": 0},
     "uncounted": {"size": 3, "track_total_hits": False},
     "counted to 5": {"size": 3, "track_total_hits": 5},
-    "details": {"size": 3, "highlight": {"fields": {"text": {}}}, "_source": ["year"], "version": True},
+    "details": {
+        "size": 3,
+        "highlight": {"fields": {"text": {}}},
+        "_source": ["year"],
+        "version": True,
+    },
     "sort": {"sort": ORDER, "highlight": {"fields": {"text": {}}}},
     "fields": {"sort": [{"year": "desc"}, "serial"]},
     "tracked": {"sort": [{"year": "desc"}, "serial"], "track_scores": True},
     "min_score": {"size": 3, "min_score": 0.9, "aggs": {"years": {"max": {"field": "year"}}}},
     "collapse": {
         "sort": ORDER,
-        "collapse": {"field": "brand", "inner_hits": {"name": "more", "size": 2, "sort": ORDER, "_source": False}},
+        "collapse": {
+            "field": "brand",
+            "inner_hits": {"name": "more", "size": 2, "sort": ORDER, "_source": False},
+        },
     },
     "aggs": {
         "size": 3,
         "post_filter": {"term": {"stock": 1}},
-        "aggs": {"stock": {"terms": {"field": "stock"}, "aggs": {"top": TOP}}, "best": {"max": {"script": "_score"}}},
+        "aggs": {
+            "stock": {"terms": {"field": "stock"}, "aggs": {"top": TOP}},
+            "best": {"max": {"script": "_score"}},
+        },
     },
-    "suggest": {"size": 3, "suggest": {"fix": {"text": "rare3x", "term": {"field": "text"}}}, "stats": ["shop"]},
-    "nested": {"query": {"bool": {"should": [MATCH, nested(size=1, _source=False)]}}, "sort": ORDER},
-    "rescore": {"size": 3, "rescore": {"window_size": 200, "query": {"rescore_query": {"match": {"title": "oak"}}}}},
+    "suggest": {
+        "size": 3,
+        "suggest": {"fix": {"text": "rare3x", "term": {"field": "text"}}},
+        "stats": ["shop"],
+    },
+    "nested": {
+        "query": {"bool": {"should": [MATCH, nested(size=1, _source=False)]}},
+        "sort": ORDER,
+    },
+    "rescore": {
+        "size": 3,
+        "rescore": {"window_size": 200, "query": {"rescore_query": {"match": {"title": "oak"}}}},
+    },
 }
 
 
@@ -79,16 +105,31 @@ def as_ours(ours, theirs):
 
 def test_runtime_fields_may_filter_and_sort(client, stores):
     odd = {"type": "long", "script": "emit(doc['serial'].value % 2)"}
-    body = {"query": {"bool": {"must": MATCH, "filter": {"term": {"odd": 1}}}}, "sort": ["odd", *ORDER]}
-    body |= {"derived" if "distribution" in client.info()["version"] else "runtime_mappings": {"odd": odd}}
+    body = {
+        "query": {"bool": {"must": MATCH, "filter": {"term": {"odd": 1}}}},
+        "sort": ["odd", *ORDER],
+    }
+    body |= {
+        "derived" if "distribution" in client.info()["version"] else "runtime_mappings": {
+            "odd": odd
+        }
+    }
     if "derived" in body:  # OpenSearch's own kind, which cannot sort
         body["sort"] = ORDER
-    expected = client.search(index=stores[1], body=body, search_type="dfs_query_then_fetch")["hits"]["hits"]
-    assert [hit.id for hit in Reranker(client, stores[0]).search(body, "epsilon")] == [h["_id"] for h in expected]
+    expected = client.search(index=stores[1], body=body, search_type="dfs_query_then_fetch")[
+        "hits"
+    ]["hits"]
+    assert [hit.id for hit in Reranker(client, stores[0]).search(body, "epsilon")] == [
+        h["_id"] for h in expected
+    ]
 
 
 @pytest.mark.parametrize("policy", ["raw", "clipped", "epsilon", "rank_bm25", "bm25s(bm25+)"])
-@pytest.mark.parametrize("query", [MATCH, {"match": {"text": {"query": "oak rare", "fuzziness": 2}}}], ids=["match", "fuzzy"])
+@pytest.mark.parametrize(
+    "query",
+    [MATCH, {"match": {"text": {"query": "oak rare", "fuzziness": 2}}}],
+    ids=["match", "fuzzy"],
+)
 def test_search_after_pages_through_everything_once(client, stores, policy, query):
     reranker, pages, after = Reranker(client, stores[0]), [], None
     while page := reranker.search(query, policy, sort=ORDER, size=23, search_after=after):
@@ -96,21 +137,37 @@ def test_search_after_pages_through_everything_once(client, stores, policy, quer
         after = page.to_response()["hits"]["hits"][-1]["sort"]
     whole = reranker.search(query, policy, size=len(DOCUMENTS))
     assert sorted(hit.id for hit in pages) == sorted(hit.id for hit in whole)
-    assert [hit.score for hit in pages] == pytest.approx([hit.score for hit in whole], abs=2e-6, rel=1e-6)
+    assert [hit.score for hit in pages] == pytest.approx(
+        [hit.score for hit in whole], abs=2e-6, rel=1e-6
+    )
 
 
 def test_inner_hits_and_top_hits_have_negative_scores_too(client, stores):
-    parts = {f"{id}/{at}": part for id, d in DOCUMENTS.items() for at, part in enumerate(d["parts"])}
-    truth = BruteForce(parts, ["text"], has_factor(client)).scores({"match": {"text": "oak yew"}}, Rule("raw"))
+    parts = {
+        f"{id}/{at}": part for id, d in DOCUMENTS.items() for at, part in enumerate(d["parts"])
+    }
+    truth = BruteForce(parts, ["text"], has_factor(client)).scores(
+        {"match": {"text": "oak yew"}}, Rule("raw")
+    )
     for query in (nested("sum", size=9), {"bool": {"must": MATCH, "filter": nested(size=9)}}):
-        response = Reranker(client, stores[0]).search(query, "raw", size=50, aggs={"top": TOP}).to_response()
+        response = (
+            Reranker(client, stores[0])
+            .search(query, "raw", size=50, aggs={"top": TOP})
+            .to_response()
+        )
         hits = response["hits"]["hits"]
-        inner = [(h["_id"], part) for h in hits for part in h["inner_hits"]["parts"]["hits"]["hits"]]
+        inner = [
+            (h["_id"], part) for h in hits for part in h["inner_hits"]["parts"]["hits"]["hits"]
+        ]
         scores = [part["_score"] for _, part in inner]
-        assert scores == pytest.approx([truth[f"{id}/{p['_nested']['offset']}"] for id, p in inner], abs=3e-6)
+        assert scores == pytest.approx(
+            [truth[f"{id}/{p['_nested']['offset']}"] for id, p in inner], abs=3e-6
+        )
         assert min(scores) < 0
         top = response["aggregations"]["top"]["hits"]["hits"]
-        assert [h["sort"][0] for h in top] == pytest.approx([h["_score"] for h in hits[:2]], abs=1e-5)
+        assert [h["sort"][0] for h in top] == pytest.approx(
+            [h["_score"] for h in hits[:2]], abs=1e-5
+        )
 
 
 def test_a_search_template_is_rendered_by_the_engine(client, stores):
@@ -123,18 +180,26 @@ def test_a_search_template_is_rendered_by_the_engine(client, stores):
             assert reranker.search(template | {"params": params}, "epsilon")[:] == expected
         report = reranker.compare([{"id": stores[0], "params": params}], ["epsilon"], size=4)
         (query,) = report.comparison.evidence.queries
-        assert [query.documents[at].id for at in query.top["epsilon"]] == [hit.id for hit in expected]
+        assert [query.documents[at].id for at in query.top["epsilon"]] == [
+            hit.id for hit in expected
+        ]
     finally:
         client.delete_script(id=stores[0])
     with pytest.raises(InputError, match="no-such-template"):
         reranker.search({"id": "no-such-template", "params": {}})
 
 
-SCRIPT = {"script_score": {"query": MATCH, "script": {"source": "Math.sqrt(_score) * doc['stars'].value"}}}
+SCRIPT = {
+    "script_score": {"query": MATCH, "script": {"source": "Math.sqrt(_score) * doc['stars'].value"}}
+}
 WHOLE_BODIES = [
     {"query": SCRIPT},
     {"query": {"nested": {"path": "parts", "query": {"match": {"parts.text": "oak yew"}}}}},
-    {"query": {"simple_query_string": {"query": 'oak rare1* "elm ash"', "fields": ["syn", "title^2"]}}},
+    {
+        "query": {
+            "simple_query_string": {"query": 'oak rare1* "elm ash"', "fields": ["syn", "title^2"]}
+        }
+    },
     {"query": MATCH} | BODIES["rescore"],
     {"query": MATCH, "collapse": {"field": "brand"}},
     {"query": MATCH, "min_score": 0.9},
@@ -145,7 +210,9 @@ WHOLE_BODIES = [
 @pytest.mark.parametrize("body", WHOLE_BODIES, ids=range(len(WHOLE_BODIES)))
 def test_compare_explain_and_export_agree_with_the_twin(client, stores, body):
     body, reranker = body | {"size": 30}, Reranker(client, stores[0])
-    twin = client.search(index=stores[1], body=body | {"track_scores": True}, search_type="dfs_query_then_fetch")
+    twin = client.search(
+        index=stores[1], body=body | {"track_scores": True}, search_type="dfs_query_then_fetch"
+    )
     expected = pytest.approx([hit["_score"] for hit in twin["hits"]["hits"]], rel=1e-5)
     (query,) = reranker.compare([body], ["epsilon"], size=30).comparison.evidence.queries
     listed = [query.documents[at] for at in query.top["epsilon"]]
@@ -156,7 +223,9 @@ def test_compare_explain_and_export_agree_with_the_twin(client, stores, body):
         listed[-1].places["epsilon"].tie or len(listed),
     )
     step = reranker.export("epsilon", body, size=30).steps[0]
-    exported = client.search(index=stores[0], body=step.body | {"track_scores": True}, search_type="dfs_query_then_fetch")
+    exported = client.search(
+        index=stores[0], body=step.body | {"track_scores": True}, search_type="dfs_query_then_fetch"
+    )
     assert [hit["_score"] for hit in exported["hits"]["hits"]] == expected
 
 
@@ -164,7 +233,9 @@ def test_compare_explain_and_export_agree_with_the_twin(client, stores, body):
 @pytest.mark.parametrize("body", WHOLE_BODIES[:2], ids=["script", "nested"])
 def test_rerank_takes_scripts_and_nested_clauses_given_the_query(client, stores, body, search_type):
     body = body | {"size": len(DOCUMENTS), "rescore": BODIES["rescore"]["rescore"]}
-    response, twin = (client.search(index=index, body=body, search_type=search_type) for index in stores)
+    response, twin = (
+        client.search(index=index, body=body, search_type=search_type) for index in stores
+    )
     ranking = Reranker(client, stores[0]).rerank(response, "epsilon", query=body)
     expected = {hit["_id"]: hit["_score"] for hit in twin["hits"]["hits"]}
     assert {hit.id: hit.score for hit in ranking} == pytest.approx(expected, rel=1e-5)
@@ -174,4 +245,6 @@ def test_a_script_is_never_given_a_negative_score(client, stores):
     with pytest.raises(UnsupportedError, match="script in script_score would be given a negative"):
         Reranker(client, stores[0]).search(SCRIPT, "raw")
     with pytest.raises(UnsupportedError, match="aggregation's script"):
-        Reranker(client, stores[0]).search(MATCH, "raw", aggs={"best": {"max": {"script": "_score"}}})
+        Reranker(client, stores[0]).search(
+            MATCH, "raw", aggs={"best": {"max": {"script": "_score"}}}
+        )
