@@ -20,7 +20,7 @@ _MATCH = {
 }
 _OPTIONS = {
     "term": {"boost", "_name", "value"},
-    "match": _SHARED | _MATCH,
+    "match": _SHARED | _MATCH | {"fuzziness"},
     "match_phrase": _SHARED | {"slop"},
 }
 # By type of multi_match: the clause for each field, the options that it takes, the tie breaker.
@@ -59,7 +59,7 @@ def per_field(text: Text, layout: Layout) -> Node:
 
 
 def analyzed(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
-    """The clause's tree, or None if only the engine can tell."""
+    """The clause's tree, or None if only the engine can tell. Fuzzy words stay `Text`."""
     kind, layout = text.kind, snapshot.layout
     if kind not in _OPTIONS or len(text.body) != 1:
         return None
@@ -88,6 +88,8 @@ def analyzed(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
     if not found.tokens:
         return None if "zero_terms_query" in options else NOTHING
     boost = number(options.get("boost", 1), f"The boost of {kind}")
+    if str(options.get("fuzziness", 0)) != "0":
+        return _fuzzy_words(name, found.tokens, boost, options) if field.type == "text" else None
     if len(found.tokens) == 1:
         return Leaf(name, found.tokens, boost)
     if kind == "match_phrase":
@@ -100,7 +102,24 @@ def _any_or_all(field: str, words: tuple[str, ...], boost: float, options: Json)
     # A repeated word is one term with a boost, unless repeats count towards a minimum.
     times = Counter(words).items() if minimum is None else [(word, 1) for word in words]
     leaves = tuple(Leaf(field, (word,), boost * count) for word, count in times)
+    return _joined(leaves, options)
+
+
+def _fuzzy_words(field: str, words: tuple[str, ...], boost: float, options: Json) -> Node:
+    """A fuzzy clause for each word, so that the engine's expansions come back word by word."""
+    kept: Json = {
+        key: options[key]
+        for key in ("fuzziness", "prefix_length", "max_expansions")
+        if key in options
+    }
+    kept |= {"boost": boost, "transpositions": options.get("fuzzy_transpositions", True)}
+    clauses = tuple(Text("fuzzy", {field: kept | {"value": word}}) for word in words)
+    return clauses[0] if len(clauses) == 1 else _joined(clauses, options)
+
+
+def _joined(words: tuple[Node, ...], options: Json) -> Bool:
+    minimum = options.get("minimum_should_match")
     rest = {} if minimum is None else {"minimum_should_match": minimum}
     if options.get("operator", "or").lower() == "and":
-        return Bool(must=leaves, options=rest)
-    return Bool(should=leaves, options=rest)
+        return Bool(must=words, options=rest)
+    return Bool(should=words, options=rest)

@@ -30,9 +30,12 @@ from reranker.query.tree import (
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import leaf_stats
 from reranker.topk.analyzed import analyzed, per_field
+from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
 from reranker.topk.rewritten import Rewritten, rewritten
 from reranker.topk.scoring_query import counting_every_field
+
+MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
 
 
 @dataclass(frozen=True)
@@ -61,47 +64,72 @@ class Expansion:
 def expand(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
     layout = snapshot.layout
     split = _each_text(source, lambda text: per_field(text, layout))
-    texts = [node for node in walk(split) if isinstance(node, Text)]
+    texts = _texts(split)
     if len(texts) > MAX_TEXT_CLAUSES:
         raise LimitError(f"A query can have at most {MAX_TEXT_CLAUSES:,} scoring text clauses.")
+    known = dict(
+        zip(texts, (yield from together([analyzed(snapshot, t) for t in texts])), strict=True)
+    )
+    split = _each_text(split, lambda text: known[text] or text)
+    texts = _texts(split)
     found = dict(
-        zip(texts, (yield from together([_terms(snapshot, t) for t in texts])), strict=True)
+        zip(texts, (yield from together([rewritten(snapshot, t) for t in texts])), strict=True)
     )
     while True:
-        trees: dict[Text, Node] = {}
-        tree = _boosts_pushed_down(split, 1.0, {t: r.tree for t, (r, _) in found.items()}, trees)
-        leaves = {t: [n for n in walk(trees[t]) if isinstance(n, Leaf)] for t in trees}
-        blending = (text for text in leaves if found[text][0].blended)
-        blended = {text: [n for n in leaves[text] if len(n.tokens) == 1] for text in blending}
-        every = [leaf for some in leaves.values() for leaf in some]
-        by_engine = any(asked for _, asked in found.values())
-        original, counted = to_dsl(source), []
-        if layout.shards > 1 and (by_engine or any(leaf.clause for leaf in every)):
-            # Counting a term as itself would take the place of its blended count.
-            taken = {(leaf.field, *leaf.tokens) for some in blended.values() for leaf in some}
-            unblended = [n for n in every if not any((n.field, t) in taken for t in n.tokens)]
-            counted = _to_count(snapshot, every, every)
-            original = counting(original, _to_count(snapshot, every, unblended))
-        if any(isinstance(result.tree, Opaque) for result, _ in found.values()):
-            original = counting_every_field(source, layout)
         try:
-            stats = yield from leaf_stats.of(snapshot, every, blended, original)
-            break
-        except leaf_stats.Unmeasured as unmeasured:
-            for text in (text for text in leaves if unmeasured.leaf in leaves[text]):
-                found[text] = Rewritten(Opaque(to_dsl(text))), True
-    groups = [group for result, _ in found.values() for group in result.groups]
-    index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
-    if constants := {leaf for leaf in every if leaf not in stats}:
-        tree = _as_constants(tree, constants)
-    return Expansion(source, original, tree, stats, counted, by_engine, index_wide)
+            return (yield from _with_stats(snapshot, source, split, found))
+        except _Unwritable as unwritable:
+            found |= {text: Rewritten(Opaque(to_dsl(text))) for text in unwritable.args}
 
 
-def _terms(snapshot: Snapshot, text: Text) -> Plan[tuple[Rewritten, bool]]:
-    """The clause's tree, and whether the engine had to be asked for it."""
-    if (tree := (yield from analyzed(snapshot, text))) is not None:
-        return Rewritten(tree), False
-    return (yield from rewritten(snapshot, text)), True
+class _Unwritable(Exception):
+    """These clauses must stay whole."""
+
+
+def _with_stats(
+    snapshot: Snapshot, source: Node, split: Node, found: dict[Text, Rewritten]
+) -> Plan[Expansion]:
+    layout, pushed = snapshot.layout, dict[Text, Node]()
+    tree = _boosts_pushed_down(split, 1.0, {text: r.tree for text, r in found.items()}, pushed)
+    leaves = _leaves(tree)
+    if found and len(leaves) > MOST_LEAVES:
+        sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
+        if sizes[largest := max(sizes, key=sizes.__getitem__)]:
+            raise _Unwritable(largest)
+    blends = [
+        Blend(
+            text, own, [leaf for leaf in _leaves(own) if len(leaf.tokens) == 1], found[text].blended
+        )
+        for text, own in pushed.items()
+        if found[text].blended
+    ]
+    original, counted = to_dsl(source), []
+    if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
+        # Counting a term as itself would take the place of its blended count.
+        taken = {term for blend in blends for term in blend.terms}
+        unblended = [n for n in leaves if not any((n.field, token) in taken for token in n.tokens)]
+        counted = _to_count(snapshot, leaves, leaves)
+        original = counting(original, _to_count(snapshot, leaves, unblended))
+    if any(isinstance(result.tree, Opaque) for result in found.values()):
+        original = counting_every_field(source, layout)
+    try:
+        stats = yield from leaf_stats.of(snapshot, leaves)
+        stats |= (yield from blended(snapshot, stats, blends, original)) if blends else {}
+    except leaf_stats.Unmeasured as error:
+        raise _Unwritable(*(t for t, own in pushed.items() if error.leaf in _leaves(own))) from None
+    groups = [group for result in found.values() for group in result.groups]
+    index_wide = not groups or (yield from leaf_stats.are_index_wide(snapshot, stats, groups))
+    if len(stats) < len(leaves):
+        tree = _as_constants(tree, set(leaves) - stats.keys())
+    return Expansion(source, original, tree, stats, counted, bool(found), index_wide)
+
+
+def _texts(tree: Node) -> list[Text]:
+    return [node for node in walk(tree) if isinstance(node, Text)]
+
+
+def _leaves(tree: Node) -> list[Leaf]:
+    return [node for node in walk(tree) if isinstance(node, Leaf)]
 
 
 def _each_text(node: Node, change: Callable[[Text], Node]) -> Node:

@@ -1,21 +1,17 @@
 """The statistics that each leaf of a query is scored with."""
 
 import re
-from collections import Counter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.query.index_wide import NO_TERM, counting
-from reranker.query.tree import Leaf, Text, leaf_dsl, to_dsl
-from reranker.scoring.forest import Terms
+from reranker.query.tree import Leaf, leaf_dsl
 from reranker.scoring.labels import label
 from reranker.stats import probes, term_stats
 from reranker.stats.probes import NO_IDF, Similarity, within
 from reranker.stats.snapshot import Snapshot
 
-_Term: TypeAlias = tuple[str, str]  # a field and a token
-_EXPLAINED_AT_ONCE = 100
 _WORD = re.compile(r'[^\s()\[\]",]+')
 
 
@@ -41,10 +37,8 @@ class Unmeasured(Exception):
         self.leaf = leaf
 
 
-def of(
-    snapshot: Snapshot, leaves: list[Leaf], blended: dict[Text, list[Leaf]], query: Json
-) -> Plan[dict[Leaf, LeafStats]]:
-    """For each leaf but those that score a constant. `blended` has the leaves of such clauses."""
+def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
+    """For each leaf but those that score a constant, as if none were blended."""
     tokens: dict[str, list[str]] = {}
     for leaf in leaves:
         if leaf.tokens:
@@ -62,10 +56,7 @@ def of(
             stats[leaf] = (
                 LeafStats(similarity, (Counts(n, n),)) if similarity and all(n) else ABSENT
             )
-    stats = {leaf: s for leaf, s in stats.items() if not (s.counts and s.similarity is NO_IDF)}
-    if blended:
-        stats |= yield from _blended(snapshot, stats, blended, query)
-    return stats
+    return {leaf: s for leaf, s in stats.items() if not (s.counts and s.similarity is NO_IDF)}
 
 
 def are_index_wide(
@@ -96,7 +87,7 @@ def _field(snapshot: Snapshot, field: str, tokens: list[str]) -> Plan[Similarity
 
 def _group(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
     """A leaf whose terms only the engine knows shows them in a hit of each shard."""
-    query = _counting_field(snapshot, leaf.field, within(snapshot, leaf.field, leaf_dsl(leaf, 1.0)))
+    query = counting_field(snapshot, leaf.field, within(snapshot, leaf.field, leaf_dsl(leaf, 1.0)))
     body = probes.best_of_each_shard(snapshot, query, 1) | {"explain": True}
     hits = probes.marked_hits(snapshot, (yield from probes.asked(snapshot, body)))
     shown = [snapshot.verified([hit], opaque=True).forest.terms for hit in hits]
@@ -113,98 +104,8 @@ def _group(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
     return LeafStats(probes.similarity_of(shown[0]), tuple(Counts(n, n) for n in sorted(counts)))
 
 
-def _blended(
-    snapshot: Snapshot, stats: dict[Leaf, LeafStats], clauses: dict[Text, list[Leaf]], query: Json
-) -> Plan[dict[Leaf, LeafStats]]:
-    """Fuzzy and cross_fields terms borrow an n, which shows only in the explanation of a hit.
-
-    A term may also stand in another clause. Several shards then agree on one n for it, which the
-    whole query shows. One shard may keep the two apart or merge them, so both are possible.
-    """
-    held = {
-        text: [leaf for leaf in some if stats.get(leaf, ABSENT).counts]
-        for text, some in clauses.items()
-    }
-    fields = {leaf.field for some in held.values() for leaf in some}
-    several = snapshot.layout.shards > 1
-    for leaf in stats if several else ():
-        if not leaf.tokens and fields & set(snapshot.layout.fields_behind(leaf.field)):
-            raise Unmeasured(leaf)
-    found = yield from together([_clause_counts(snapshot, *pair) for pair in held.items()])
-    possible: dict[_Term, set[int]] = {}
-    for shown in found:
-        for term, counts in shown.items():
-            possible.setdefault(term, set()).update(counts)
-    inside = {leaf for some in held.values() for leaf in some}
-    outside = {(leaf.field, t) for leaf in stats if leaf not in inside for t in leaf.tokens}
-    uses = Counter(term for some in held.values() for term in {_term(leaf) for leaf in some})
-    shared = [term for term in uses if uses[term] > 1 or term in outside]
-    if several and shared:
-        whole = yield from _shown_counts(snapshot, query, shared, nested=False)
-        possible |= {term: set(counts) for term, counts in whole.items()}
-    for term in outside.intersection(shared) if not several else ():
-        possible.setdefault(term, set()).add(snapshot.doc_freqs[term])
-    changed = {}
-    for leaf, (similarity, own) in stats.items():
-        if own and len(leaf.tokens) == 1 and _term(leaf) in possible:
-            ways = tuple(Counts((n,), own[0].sent) for n in sorted(possible[_term(leaf)]))
-            changed[leaf] = LeafStats(similarity, ways)
-        elif own and leaf.tokens and several:
-            pairs = zip(leaf.tokens, own[0].sent, strict=True)
-            scored = tuple(max(possible.get((leaf.field, token), {n})) for token, n in pairs)
-            changed[leaf] = LeafStats(similarity, (Counts(scored, own[0].sent),))
-    return changed
-
-
-def _clause_counts(
-    snapshot: Snapshot, text: Text, leaves: list[Leaf]
-) -> Plan[dict[_Term, list[int]]]:
-    terms = Counter(_term(leaf) for leaf in leaves)
-    shown = yield from _shown_counts(snapshot, to_dsl(text), list(terms), nested=True)
-    for leaf in leaves if snapshot.layout.shards == 1 else ():
-        if 0 < len(shown.get(_term(leaf), ())) < terms[_term(leaf)]:
-            raise Unmeasured(leaf)  # one of its places in the clause has not shown
-    return shown
-
-
-def _shown_counts(
-    snapshot: Snapshot, query: Json, terms: list[_Term], *, nested: bool
-) -> Plan[dict[_Term, list[int]]]:
-    """The n at each place that a term has in a hit. A term that is in no hit cannot score."""
-    found: dict[_Term, list[int]] = {}
-    while terms:
-        choices = [snapshot.layout.term_query(*term) for term in terms]
-        if not nested:
-            choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
-        asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
-        asked = within(snapshot, terms[0][0], asked) if nested else asked
-        for field in {field for field, _ in terms}:
-            asked = _counting_field(snapshot, field, asked)
-        body = {"query": asked, "size": min(len(terms), _EXPLAINED_AT_ONCE), "explain": True}
-        hits = (yield from probes.asked(snapshot, body))["hits"]["hits"]
-        forest = snapshot.verified(hits, opaque=True).forest
-        for term, counts in _by_hit(forest.terms, forest.owners.tolist()):
-            if len(counts) > len(found.get(term, ())):
-                found[term] = counts
-        if len(left := [term for term in terms if term not in found]) == len(terms):
-            break
-        terms = left
-    return found
-
-
-def _by_hit(terms: Terms, owners: list[int]) -> list[tuple[_Term, list[int]]]:
-    counts: dict[tuple[int, _Term], list[int]] = {}
-    for owner, (field, token, plain), n in zip(owners, terms.labels, terms.n.tolist(), strict=True):
-        if plain:
-            counts.setdefault((owner, (field, token)), []).append(int(n))
-    return [(term, found) for (_, term), found in counts.items()]
-
-
-def _counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:
+def counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:
+    """The query, such that the shards that lack its terms still count the field's documents."""
     layout = snapshot.layout
     names = layout.fields_behind(field) if layout.shards > 1 else []
     return counting(query, [layout.term_query(name, NO_TERM) for name in names])
-
-
-def _term(leaf: Leaf) -> _Term:
-    return leaf.field, leaf.tokens[0]

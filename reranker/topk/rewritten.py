@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -27,14 +27,13 @@ from reranker.scoring.labels import label
 from reranker.stats.snapshot import Snapshot
 from reranker.topk.spelling import options_of, profiled, spellings, term_leaf
 
-MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
 _FUZZY_WORD = re.compile(r'(?<!")~')  # after a quote, it is a phrase's slop
 _EXPANSIONS = 50  # the most terms that a fuzzy word or a prefix becomes on a shard, by default
 
 
 class Rewritten(NamedTuple):
     tree: Node
-    blended: bool = False  # its terms may score with an n that is not their own
+    blended: Mapping[tuple[str, int], set[tuple[str, str]]] = {}  # if so, each shard's terms
     groups: tuple[str, ...] = ()  # the synonym groups and phrases that all shards print alike
 
 
@@ -51,7 +50,9 @@ def rewritten(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
         return Rewritten(Opaque(clause))
 
 
-def _read(snapshot: Snapshot, text: Text, shards: list[tuple[str, Json]]) -> Plan[Rewritten]:
+def _read(
+    snapshot: Snapshot, text: Text, shards: list[tuple[tuple[str, int], Json]]
+) -> Plan[Rewritten]:
     clause, layout, options = to_dsl(text), snapshot.layout, options_of(text)
     words = str(options.get("query", ""))
     patterns = "prefix" in f"{text.kind} {options.get('type')}" or (
@@ -65,7 +66,8 @@ def _read(snapshot: Snapshot, text: Text, shards: list[tuple[str, Json]]) -> Pla
         return Leaf(field, (), clause=clause) if scoring else Constant(clause)
 
     reader = lucene.Reader(lambda term: term_leaf(layout, term), placeholder, patterns)
-    roots = [tree for _, root in shards if (tree := reader.read(root)) is not NOTHING]
+    read = [reader.read(root) for _, root in shards]
+    roots = [tree for tree in read if tree is not NOTHING]
     leaves = [node for root in roots for node in walk(root) if isinstance(node, Leaf)]
     alike = len({root["description"] for _, root in shards} - {""}) == 1
     groups = tuple(filter(printed.get, printed)) if alike else ()
@@ -77,21 +79,24 @@ def _read(snapshot: Snapshot, text: Text, shards: list[tuple[str, Json]]) -> Pla
     spelled = yield from spellings(snapshot, text, printed)
     reader = lucene.Reader(reader.term, lambda description, _: spelled[description], patterns)
     trees: dict[str, list[Node]] = {index.name: [] for index in layout.indices}
-    for index, root in shards:
-        trees[index].append(reader.read(root))
+    blended = {}
+    for (shard, root), own in zip(shards, read, strict=True):
+        own = reader.read(root) if printed else own
+        trees[shard[0]].append(own)
+        if may_blend(text):
+            blended[shard] = {(leaf.field, token) for leaf in _leaves(own) for token in leaf.tokens}
     merged = {index: _merged(some, text) for index, some in trees.items()}
     tree = next(iter(merged.values()))
-    if len(_distinct(merged.values())) > 1:
+    if len(merged) > 1 and len(_distinct(merged.values())) > 1:
         tree = Bool(should=tuple(_only_in(index, tree) for index, tree in merged.items()))
-    if sum(1 for _ in walk(tree, filters=True)) > MOST_LEAVES:
-        raise lucene.Unreadable
-    return Rewritten(tree, may_blend(text), groups)
+    return Rewritten(tree, blended, groups)
 
 
 def _merged(trees: list[Node], text: Text) -> Node:
     """One tree for all of an index's shards, whose fuzzy words have expanded to different terms."""
     chooses = text.kind == "more_like_this"  # it picks terms by each shard's own counts
-    trees = _distinct(tree for tree in trees if chooses or tree is not NOTHING)
+    trees = [tree for tree in trees if chooses or tree is not NOTHING]
+    trees = _distinct(trees) if len(trees) > 1 else trees
     if len(trees) < 2:
         return trees[0] if trees else NOTHING
     # A term is then missing from a shard's tree only if none of its documents has it.

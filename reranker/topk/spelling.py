@@ -35,13 +35,14 @@ def options_of(text: Text) -> Json:
     return options if isinstance(options, dict) else {"query": options}
 
 
-def profiled(snapshot: Snapshot, clause: Json) -> Plan[list[tuple[str, Json]]]:
-    """Each shard's index, and the query that it makes of the clause."""
+def profiled(snapshot: Snapshot, clause: Json) -> Plan[list[tuple[tuple[str, int], Json]]]:
+    """Each shard's index and number, and the query that it makes of the clause."""
     body = {"query": lucene.marked(clause), "size": 1, "profile": True, "terminate_after": 1}
     reply = yield from asked(snapshot, body, index_wide=False)
     return [
-        (shard["id"].rsplit("][", 2)[1], lucene.unmarked(shard["searches"][0]["query"]))
+        ((index, int(number)), lucene.unmarked(shard["searches"][0]["query"]))
         for shard in reply["profile"]["shards"]
+        for _, index, number in [shard["id"].rstrip("]").rsplit("][", 2)]
         if shard["searches"]
     ]
 

@@ -1,0 +1,207 @@
+"""The n that a fuzzy or cross_fields term borrows from the others of its group.
+
+The rewritten query does not show it. Where the groups are plain to see it follows from Lucene's
+rules, and the hits then check it. Otherwise it is read from the explanations of hits.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, to_dsl, walk
+from reranker.scoring.forest import Terms
+from reranker.scoring.idf import Floats
+from reranker.stats import probes, term_stats
+from reranker.stats.probes import within
+from reranker.stats.snapshot import Snapshot
+from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured, counting_field
+
+Term: TypeAlias = tuple[str, str]  # a field and a token
+_EXPLAINED_AT_ONCE = 100
+
+
+class Blend(NamedTuple):
+    """A clause whose terms may borrow an n."""
+
+    text: Text
+    tree: Node
+    leaves: list[Leaf]
+    by_shard: Mapping[tuple[str, int], set[Term]]  # the terms that each shard expands it to
+
+    @property
+    def terms(self) -> Counter[Term]:
+        return Counter((leaf.field, leaf.tokens[0]) for leaf in self.leaves)
+
+
+def blended(
+    snapshot: Snapshot, stats: dict[Leaf, LeafStats], blends: list[Blend], query: Json
+) -> Plan[dict[Leaf, LeafStats]]:
+    """The statistics of the leaves that blending changes.
+
+    A term may stand in more than one clause. Several shards then pool one n for it, which the whole
+    query shows. One shard may keep its places apart or merge them, so each n is possible in each.
+    """
+    layout, several = snapshot.layout, snapshot.layout.shards > 1
+    blends = [
+        b._replace(leaves=[n for n in b.leaves if n in stats and stats[n].counts]) for b in blends
+    ]
+    uses = Counter(term for blend in blends for term in blend.terms)
+    for leaf in stats if several else ():
+        if not leaf.tokens and {field for field, _ in uses} & {*layout.fields_behind(leaf.field)}:
+            raise Unmeasured(leaf)
+    inside = {leaf for blend in blends for leaf in blend.leaves}
+    outside = {(leaf.field, token) for leaf in stats if leaf not in inside for token in leaf.tokens}
+    shared = [term for term in uses if uses[term] > 1 or term in outside]
+    possible: dict[Term, set[int]] = {}
+    for found in (yield from together([_of_clause(snapshot, blend) for blend in blends])):
+        for term, counts in found.items():
+            possible.setdefault(term, set()).update(counts)
+    for term in outside.intersection(shared):
+        possible.setdefault(term, set()).add(snapshot.doc_freqs[term])
+    if doubtful := [term for term in shared if several or len(possible.get(term, ())) > 1]:
+        places = Counter((leaf.field, *leaf.tokens) for leaf in stats)
+        boosts = {term: _boost(stats, term) for term in doubtful}
+        for term, shown in (yield from _shown(snapshot, query, doubtful, nested=False)).items():
+            merged = len(shown) == 1 and np.isclose(shown[0][1], boosts.get(term, 0), rtol=1e-5)
+            if term in boosts and (several or merged or len(shown) == places[term]):
+                possible[term] = {n for n, _ in shown}
+    changed = {}
+    for leaf, (similarity, own) in stats.items():
+        if own and len(leaf.tokens) == 1 and (term := (leaf.field, leaf.tokens[0])) in possible:
+            ways = tuple(Counts((n,), own[0].sent) for n in sorted(possible[term]))
+            changed[leaf] = LeafStats(similarity, ways)
+        elif own and leaf.tokens and several:
+            pairs = zip(leaf.tokens, own[0].sent, strict=True)
+            scored = tuple(max(possible.get((leaf.field, token), {n})) for token, n in pairs)
+            changed[leaf] = LeafStats(similarity, (Counts(scored, own[0].sent),))
+    return changed
+
+
+def _boost(stats: dict[Leaf, LeafStats], term: Term) -> float:
+    """What an explanation shows for a term whose places Lucene has merged into one."""
+    same = ((n, s) for n, s in stats.items() if (n.field, *n.tokens) == term)
+    return sum(leaf.boost * found.similarity.factor for leaf, found in same)
+
+
+def _of_clause(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, list[int]]]:
+    terms = blend.terms
+    # Once a hit has refuted something, nothing is taken on trust.
+    found = {} if not snapshot.trusts_cache or not terms else (yield from _by_rule(snapshot, blend))
+    left = [term for term in terms if term not in found]
+    shown = yield from _shown(snapshot, to_dsl(blend.text), left, nested=True)
+    for leaf in blend.leaves if snapshot.layout.shards == 1 else ():
+        if 0 < len(shown.get(term := (leaf.field, leaf.tokens[0]), ())) < terms[term]:
+            raise Unmeasured(leaf)  # one of its places in the clause has not shown
+    measured = {term: [n for n, _ in places] for term, places in shown.items()}
+    return measured | {term: [n] for term, n in found.items()}
+
+
+def _by_rule(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
+    layout, text, terms = snapshot.layout, blend.text, list(blend.terms)
+    fields = [layout.predictable(name) for name in dict.fromkeys(field for field, _ in terms)]
+    # A term too far from a short word scores 0 and shows as a constant, but still lends its n.
+    hidden = any(isinstance(node, Constant) and node is not NOTHING for node in walk(blend.tree))
+    if hidden or not all(fields) or len(layout.indices) > 1:
+        return {}
+    if text.kind == "fuzzy":
+        n, _, shards = yield from _by_shard(snapshot, terms)
+        member = np.array([[term in blend.by_shard.get(s, ()) for term in terms] for s in shards])
+        borrowed = (member * (n * member).max(axis=1, keepdims=True)).sum(axis=0)
+        return dict(zip(terms, borrowed.astype(int).tolist(), strict=True))
+    # cross_fields blends the fields that share an analyzer, word by word.
+    analyzers = {f.search_analyzers[0] for f in fields if f and f.search_analyzers}
+    words_singly = all(
+        layout.takes_words_singly(name, a) for name, _ in terms[:1] for a in analyzers
+    )
+    if (
+        text.kind != "multi_match"
+        or "analyzer" in text.body
+        or len(analyzers) > 1
+        or not words_singly
+    ):
+        return {}
+    n, N, _ = yield from _by_shard(snapshot, terms)
+    return dict(_across_fields(terms, n, N))
+
+
+def _across_fields(terms: list[Term], n: Floats, N: Floats) -> Iterator[tuple[Term, int]]:
+    """A word gets the largest n of its fields, and one more for each step down to a rarer one."""
+    groups: dict[str, list[int]] = {}
+    for at, (_, token) in enumerate(terms):
+        groups.setdefault(token, []).append(at)
+    for group in groups.values():
+        totals = dict.fromkeys(group, 0)
+        for own, documents in zip(n[:, group].tolist(), N[:, group].tolist(), strict=True):
+            steps = sorted({*own}, reverse=True)
+            borrowed = [int(steps[0]) + steps.index(count) if count else 0 for count in own]
+            if max(borrowed) > min(
+                size for size, count in zip(documents, own, strict=True) if count or not any(own)
+            ):
+                break  # engines cap it in different ways
+            totals = {at: totals[at] + count for at, count in zip(group, borrowed, strict=True)}
+        else:
+            yield from ((terms[at], count) for at, count in totals.items())
+
+
+def _by_shard(
+    snapshot: Snapshot, terms: list[Term]
+) -> Plan[tuple[Floats, Floats, list[tuple[str, int]]]]:
+    """n and N by shard and term, and the shards."""
+    (index,) = snapshot.layout.indices
+    shards = [(index.name, number) for number in range(index.shards)]
+    if index.shards == 1:
+        counts = [(snapshot.doc_freqs[term], snapshot.totals[term[0]].documents) for term in terms]
+        n, N = np.array(counts, dtype=np.float64).T[:, None]
+        return n, N, shards
+    fields = list(dict.fromkeys(field for field, _ in terms))
+    places = [[at for at, term in enumerate(terms) if term[0] == field] for field in fields]
+    reads = (
+        term_stats.read(snapshot, f, [terms[at][1] for at in own])
+        for f, own in zip(fields, places, strict=True)
+    )
+    n, N = np.zeros((2, index.shards, len(terms)))
+    for own, found in zip(places, (yield from together([*reads])), strict=True):
+        n[:, own], N[:, own] = found.n, found.N[:, None]
+    return n, N, shards
+
+
+def _shown(
+    snapshot: Snapshot, query: Json, terms: list[Term], *, nested: bool
+) -> Plan[dict[Term, list[tuple[int, float]]]]:
+    """The n and boost at each place that a term has in a hit. One that is in no hit cannot score.
+
+    With `nested`, the query is one for the documents that hold the terms, not for their parents.
+    """
+    found: dict[Term, list[tuple[int, float]]] = {}
+    wanted = set(terms)
+    while terms:
+        choices = [snapshot.layout.term_query(*term) for term in terms]
+        if not nested:
+            choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
+        asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
+        asked = within(snapshot, terms[0][0], asked) if nested else asked
+        for field in {field for field, _ in terms}:
+            asked = counting_field(snapshot, field, asked)
+        body = {"query": asked, "size": min(len(terms), _EXPLAINED_AT_ONCE), "explain": True}
+        hits = (yield from probes.asked(snapshot, body))["hits"]["hits"]
+        forest = snapshot.verified(hits, opaque=True).forest
+        for term, places in _by_hit(forest.terms, forest.owners.tolist()):
+            if term in wanted and len(places) > len(found.get(term, ())):
+                found[term] = places
+        if len(left := [term for term in terms if term not in found]) == len(terms):
+            break
+        terms = left
+    return found
+
+
+def _by_hit(terms: Terms, owners: list[int]) -> list[tuple[Term, list[tuple[int, float]]]]:
+    places: dict[tuple[int, Term], list[tuple[int, float]]] = {}
+    rows = zip(owners, terms.labels, terms.n.tolist(), terms.boost.tolist(), strict=True)
+    for owner, (field, token, plain), n, boost in rows:
+        if plain:
+            places.setdefault((owner, (field, token)), []).append((int(n), boost))
+    return [(term, found) for (_, term), found in places.items()]
