@@ -142,6 +142,7 @@ class Scorer:
             raise UnsupportedError(
                 f"Only the engine can finish the score of {kind}, and no query weighs these terms "
                 f"just as {self.policy} does. Use a policy that changes only the IDF."
+                + self._no_scripts
             )
         keys = [key_of(hit) for hit in verified.hits]
         queries = bound.query, self.query.as_engine
@@ -184,8 +185,13 @@ class Scorer:
     def over_budget(self, needed: int) -> BudgetError:
         return BudgetError(
             f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
-            f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}"
+            f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}{self._no_scripts}"
         )
+
+    @property
+    def _no_scripts(self) -> str:
+        missing = not self.query.rewriter.scripts
+        return " The engine runs no scripts, which this needs." * missing
 
     def _fetched(self, keys: Sequence[Key], query: Json, options: Json) -> Plan[dict[Key, Json]]:
         return fetched(self.snapshot, keys, query, options, index_wide=self.index_wide)
