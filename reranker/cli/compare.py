@@ -78,6 +78,8 @@ def compare(
     output: Format = ReportOutput.TERMINAL,
 ) -> None:
     """Compare policies, indices, templates and runs: what moves, why, and what to ship."""
+    from msgspec.structs import replace
+
     from reranker.inputs.queries import read_queries
 
     given = read_queries(queries) if queries else {}
@@ -92,16 +94,17 @@ def compare(
         field=field,
         size=size,
         qrels=qrels,
-        policies=policies,
         queries=given or None,
         documents=documents,
         fail_if=fail_if,
         output=saves,
         template=session.template_from(templates[0] if templates else None),
-        variants=variants.from_flags(indices or (), templates or (), runs or ()),
         params=params,
         grades=grades,
     )
+    others = variants.from_flags(indices or (), templates or (), runs or ())
+    if others or policies:  # flags that name columns stand for all the columns of a config
+        settings = replace(settings, policies=policies or [], variants=others)
     _run(settings, output, tokens=tokens, unmatched=unmatched, window=window, budget=budget)
 
 
@@ -165,8 +168,7 @@ def _run(
     judgements = session.judgements_from(settings)
     for rule in settings.fail_if:
         Threshold.parse(rule).check([*map(str, columns)], judged=judgements is not None)
-    for path in settings.output:
-        Report.check_path(path)
+    formats = {output.value, *map(Report.check_path, settings.output)}
     queries = {id_: session.typed_query(query) for id_, query in settings.queries.items()}
     with (
         session.opened(settings, budget, engine) as reranker,
@@ -181,6 +183,7 @@ def _run(
             documents=settings.documents,
             unmatched=unmatched,
             window=window,
+            marks=bool(formats & {"html", "json"}),
             progress=advance,
         )
     _deliver(found, output, settings.output, settings.fail_if)

@@ -23,7 +23,12 @@ def experiment(config: Path | None, **flags: Any) -> "Experiment":
     from reranker.inputs.params import single_params
 
     settings = load_config(config) if config else Experiment()
-    flags["params"] = settings.params | single_params(flags.get("params") or ())
+    template = flags.get("template")
+    kept = {
+        slot: n for slot, n in settings.params.items() if not template or slot in template.slots
+    }
+    settings = replace(settings, params={})
+    flags["params"] = kept | single_params(flags.get("params") or ())
     given = {key: value for key, value in flags.items() if value not in (None, [], {})}
     return replace(settings, **given)
 

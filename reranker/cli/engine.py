@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from reranker.cli.context import emit
+from reranker.cli.guards import Command
 from reranker.cli.options import Format, Output
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ Port = Annotated[
 Delete = Annotated[bool, Option("--delete", help="Also delete its indices.")]
 
 
-@app.command()
+@app.command(cls=Command)
 def up(engine: Choice = None, port: Port = None, format: Format = Output.TERMINAL) -> None:
     """Start the engine, with the indices that it had."""
     from reranker.launch import persistent
@@ -36,7 +37,7 @@ def up(engine: Choice = None, port: Port = None, format: Format = Output.TERMINA
     _report(persistent.up(engine, port or 0), format)
 
 
-@app.command()
+@app.command(cls=Command)
 def status(format: Format = Output.TERMINAL) -> None:
     """Say whether the engine is running, and where."""
     from reranker.launch import persistent
@@ -44,7 +45,7 @@ def status(format: Format = Output.TERMINAL) -> None:
     _report(persistent.running(), format, "Start one with `reranker engine up`.")
 
 
-@app.command()
+@app.command(cls=Command)
 def down(delete: Delete = False, format: Format = Output.TERMINAL) -> None:
     """Stop the engine. Its indices stay for the next `up`."""
     from reranker.launch import persistent

@@ -85,7 +85,15 @@ class Deploying:
             )
         flags = [*self._search_flags(searched), *self.compare_flags]
         predict = ["--index", name, *flags, "--policy", str(policy), "-o", _PREDICTION]
-        verify = ["--index", plan.index, *flags, "--run", f"{_PREDICTION}:{policy}"]
+        verify = [
+            "--index",
+            plan.index,
+            *flags,
+            "--run",
+            f"{_PREDICTION}:{policy}",
+            "-o",
+            "verified.json",
+        ]
         return Export(
             str(policy),
             "similarity",

@@ -35,13 +35,15 @@ def compare(
     window: int | None = None,
     routing: str | None = None,
     deep_ranks: bool | None = None,
+    marks: bool = True,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Plan["Report"]:
     """The engine's top `size` beside each policy's or variant's, with the cause of every move.
 
     `queries` maps ids to queries; a plain list is numbered from 1. Text goes into `template`.
     `documents` are ids whose exact ranks the report gives, however deep. `deep_ranks` gives those
-    of all documents that leave a top; by default it does so for up to ten queries.
+    of all documents that leave a top; by default it does so for up to ten queries. `marks=False`
+    spares the request for the words that an HTML report marks.
     """
     from reranker.comparison.analysis.analyse import analyse
     from reranker.comparison.analysis.evaluation import checked_grades
@@ -63,7 +65,7 @@ def compare(
     wrapper = None if template is None else as_template(template)
     deep = len(named) <= DEEP_RANKS_UP_TO if deep_ranks is None else deep_ranks
     base = Setup(
-        target.index_cache, target.field, wrapper, size, window, target.budget, routing, deep
+        target.index_cache, target.field, wrapper, size, window, target.budget, routing, deep, marks
     )
     judged = [id_ for query in named for id_ in (judgements or {}).get(query, ())]
     followed = [_document_id(id_) for id_ in listed(documents)]

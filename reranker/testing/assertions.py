@@ -9,13 +9,14 @@ from reranker.errors import InputError
 
 if TYPE_CHECKING:
     from reranker.api import Reranker
+    from reranker.comparison.variant import Variant
     from reranker.query.body import Query
     from reranker.reports.report import Report
     from reranker.scoring.policy import PolicyLike
 
 
 def assert_same_top(
-    index: Reranker, *queries: Query, policies: Sequence[PolicyLike], size: int = 10
+    index: Reranker, *queries: Query, policies: Sequence[PolicyLike | Variant], size: int = 10
 ) -> None:
     """Each query's top `size` has the engine's documents in the engine's order, under each policy.
 
@@ -32,7 +33,7 @@ def assert_same_top(
 def assert_overlap(
     index: Reranker,
     *queries: Query,
-    policies: Sequence[PolicyLike],
+    policies: Sequence[PolicyLike | Variant],
     at_least: float,
     size: int = 10,
 ) -> None:
@@ -66,7 +67,7 @@ def assert_top(
 
 
 def _compare(
-    index: Reranker, queries: Sequence[Query], policies: Sequence[PolicyLike], size: int
+    index: Reranker, queries: Sequence[Query], policies: Sequence[PolicyLike | Variant], size: int
 ) -> Report:
     """A comparison that no assertion can pass for want of something to compare."""
     __tracebackhide__ = True
@@ -74,7 +75,7 @@ def _compare(
         raise InputError("Give one or more queries, each a text or a query clause.")
     if not policies:
         raise InputError("Give one or more policies.")
-    report = index.compare(queries, policies=policies, size=size)
+    report = index.compare(queries, policies=policies, size=size, marks=False)
     evidence = report.comparison.evidence
     problems = [f"The query {bad.text!r} failed: {bad.error}" for bad in evidence.failures]
     problems += [

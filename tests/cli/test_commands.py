@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -119,6 +120,29 @@ def test_export_covers_every_field_that_is_named(run, notes):
     create = json.loads(run("export", "--index", notes, *flags).stdout)["steps"][0]["body"]
     mapped = create["mappings"]["properties"]
     assert mapped["title"]["similarity"] == mapped["text"]["similarity"] == "reranker"
+
+
+def test_the_commands_that_export_prints_work_from_a_config(run, client, index_name, tmp_path):
+    index_documents(client, index_name, DOCUMENTS)
+    (tmp_path / "c.toml").write_text(
+        f"""index = "{index_name}"
+        queries = ["sourdough rye"]
+        template.multi_match.query = "{{{{query}}}}"
+        template.multi_match.fields = ["title^{{{{t}}}}", "text"]
+        params.t = 3
+        policies = ["raw", "clipped"]
+        output = "mine.html"
+        variants.other.policy = "atire"
+        """
+    )
+    flags = ["--config", "c.toml", "--policy", "clipped", "--format", "json"]
+    export = json.loads(run("export", *flags).stdout)
+    assert export["template"]["multi_match"]["fields"] == ["title^3", "text"]
+    run(*shlex.split(export["predict"])[1:])
+    for step in export["steps"]:
+        client.transport.perform_request(step["method"], step["path"], body=step["body"])
+    assert "No column changes" in run(*shlex.split(export["verify"])[1:]).stdout
+    assert not (tmp_path / "mine.html").exists()
 
 
 def test_a_config_mixes_changes_in_one_column(run, notes, tmp_path):

@@ -46,6 +46,7 @@ class QueryGatherer:
     snapshot: Snapshot
     request: Search
     also: Sequence[Key] = ()  # documents to score like those of another column's top
+    marks: bool = True  # also find the matched words in the text that a page shows
 
     def run(self, id_: str, text: str) -> Plan[QueryEvidence]:
         snapshot, request, layout = self.snapshot, self.request, self.snapshot.layout
@@ -92,8 +93,9 @@ class QueryGatherer:
             by_column = {c.name: at[key] for c, at in zip(columns, places, strict=True)}
             factor, named = breakdown.factor(key), key in self.named
             documents.append(Document(*key, title, excerpt, matches, by_column, factor, named))
-        sources = {name: layout.fields[name].path for name in layout.text_fields()}
-        documents = yield from with_marks(documents, breakdown.terms, sources, snapshot.routing)
+        if self.marks:
+            sources = {name: layout.fields[name].path for name in layout.text_fields()}
+            documents = yield from with_marks(documents, breakdown.terms, sources, snapshot.routing)
         position = {key: at for at, key in enumerate(keys)}
         top = {column.name: [position[key] for key in top] for column, top in tops.items()}
         query = to_dsl(user_tree(request, layout))

@@ -32,7 +32,8 @@ class Searcher:
     fill: Callable[[Query], Query]  # puts text into the template
     request: Callable[[Query], Search]
     routing: str | None
-    deep: bool  # also find the exact ranks of the documents that left a top
+    deep: bool
+    marks: bool
     named: Sequence[Key] = ()
     statistics: Statistics = field(default_factory=Statistics)
 
@@ -71,7 +72,14 @@ class Searcher:
         check_fields(request, snapshot.layout)
         keys = yield from _present(snapshot, also)
         gatherer = QueryGatherer(
-            self.columns, self.named, self.deep, self.statistics, snapshot, request, keys
+            self.columns,
+            self.named,
+            self.deep,
+            self.statistics,
+            snapshot,
+            request,
+            keys,
+            self.marks,
         )
         return (yield from gatherer.run(id_, text))
 

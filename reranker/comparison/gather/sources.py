@@ -45,6 +45,7 @@ class Setup:
     budget: int
     routing: str | None = None
     deep: bool = True  # also find the exact ranks of the documents that left a top
+    marks: bool = False  # also find the matched words in the text that a page shows
     text_only: bool = False  # DSL would go past the very thing that sets it apart
 
     def request(self, query: Query) -> Search:
@@ -58,7 +59,9 @@ class Setup:
         return query
 
     def searcher(self, columns: Columns) -> Searcher:
-        return Searcher(self.index_cache, columns, self.fill, self.request, self.routing, self.deep)
+        return Searcher(
+            self.index_cache, columns, self.fill, self.request, self.routing, self.deep, self.marks
+        )
 
 
 def source_for(
