@@ -100,3 +100,39 @@ def test_the_plugin_takes_its_engine_from_the_settings(scripts, as_user, tmp_pat
     assert "< http://127.0.0.1:1" in as_user(scripts / "pytest", "-s").stdout
     output = as_user(scripts / "pytest", "--reranker-engine=4.0", status=1).stdout
     assert "2.19 or 3.5" in output and "Traceback" not in output
+
+
+LEAN = """
+import json, sys, urllib.request
+from reranker import Reranker, rerank
+
+class Client:
+    "The least of a client, so that nothing else need be installed."
+    def __init__(self):
+        self.transport = self
+    def perform_request(self, method, path, params=None, headers=None, body=None):
+        data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+        url = f"{sys.argv[1]}{path}?{urllib.parse.urlencode(params or {})}"
+        headers = headers or {"content-type": "application/json"}
+        return json.load(urllib.request.urlopen(urllib.request.Request(url, data, headers, method=method)))
+
+es, query = Client(), {"match": {"text": "oak box"}}
+response = es.perform_request("POST", f"/{sys.argv[2]}/_search", body={"query": query, "explain": True})
+papers = Reranker(es, sys.argv[2])
+print(len(rerank(response, "raw")), len(papers.rerank(response, "epsilon")), len(papers.search(query, "epsilon")))
+print(papers.explain(query, "d1").id, list(papers.compare([query]).summary), papers.audit("text").index)
+"""
+
+
+def test_rerank_and_reranker_need_only_numpy_and_msgspec(lean_python, engine_url, forests, tmp_path):
+    printed = run(lean_python, "-c", LEAN, engine_url, forests.one, cwd=tmp_path).stdout
+    assert printed == f"10 10 10\nd1 {POLICIES} {forests.one}\n"
+
+
+@pytest.fixture(scope="module")
+def lean_python(tmp_path_factory):
+    """Installed as the README tells those who deploy."""
+    folder = tmp_path_factory.mktemp("lean")
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin" / "pip", "install", "--no-compile", "--no-deps", CHECKOUT, "numpy", "msgspec")
+    return folder / "bin" / "python"
