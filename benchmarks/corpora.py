@@ -53,6 +53,21 @@ class Corpus:
             self.indexing = process(RERANKER, "index", self.file(), "--index", name, *options)
         return name
 
+    def with_synonyms(self, texts: list[str]) -> str:
+        """An analyzer under which one word of each text has a synonym, another word of the corpus."""
+        rng = random.Random(9)
+        words = sorted({rng.choice(tokens(text)) for text in texts} - set(self._saturated))
+        pairs = [f"{word}, {rng.choice(tokens(rng.choice(self.texts)) or [word])}" for word in words]
+        analysis = {
+            "filter": {"pairs": {"type": "synonym_graph", "synonyms": pairs}},
+            "analyzer": {"synonyms": {"tokenizer": "whitespace", "filter": ["pairs"]}},
+        }
+        self.client.indices.close(index=self.index)
+        self.client.indices.put_settings(index=self.index, body={"analysis": analysis})
+        self.client.indices.open(index=self.index)
+        self.client.cluster.health(index=self.index, wait_for_status="green")
+        return "synonyms"
+
     def file(self) -> Path:
         if self.name != "gcide":
             return DATA / self.name / "corpus.jsonl.gz"
@@ -61,7 +76,9 @@ class Corpus:
             for copy in range(self.copies):
                 # Each copy has its own length, or every hit would tie with nine others.
                 for number, text in enumerate(self.texts):
-                    row = {"_id": f"{copy}-{number}", "text": text + f" copy{copy}" * copy}
+                    title, _, rest = text.partition("\n")
+                    row = {"_id": f"{copy}-{number}", "title": title}
+                    row["text"] = rest + f" copy{copy}" * copy
                     lines.write(json.dumps(row) + "\n")
         return path
 

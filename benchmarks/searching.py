@@ -24,6 +24,11 @@ def match(text: str) -> dict:
     return {"match": {"text": text}}
 
 
+def reordered(text: str) -> str:
+    """A new text, whose words have all been seen."""
+    return " ".join(reversed(text.split()))
+
+
 def reranking(corpora: Sequence[Corpus]) -> None:
     def rows() -> Iterator[list[object]]:
         for corpus in corpora:
@@ -115,9 +120,10 @@ def _searches(corpus: Corpus, texts: list[str]) -> dict[str, np.ndarray]:
     for number, text in enumerate(texts):
         plain(text)  # so that no way pays for reading the terms' postings from disk
         for seen in ("new", "seen"):
+            words = text if seen == "new" else reordered(text)
             for way in random.Random(f"{number}{seen}").sample(list(ways), len(ways)):
                 key = way if way == "plain" else f"{way} {seen}"
-                times.setdefault(key, []).append(seconds(ways[way], text))
+                times.setdefault(key, []).append(seconds(ways[way], words))
         for size in (100, 1000) if number < WINDOW_QUERIES else ():
             times.setdefault(f"window {size}", []).append(seconds(window, size, text))
     return {key: np.array(values) for key, values in times.items()}

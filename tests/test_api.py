@@ -10,7 +10,9 @@ from tests.support.processes import run
 
 
 def test_every_public_name_can_be_imported():
-    assert {"Ranking", "Audit", "Sweep", "Threshold", "connect", "index_documents"} < {*reranker.__all__}
+    assert {"Ranking", "Audit", "Sweep", "Threshold", "connect", "index_documents"} < {
+        *reranker.__all__
+    }
     for name in reranker.__all__:
         assert getattr(reranker, name).__name__ == name
 

@@ -114,17 +114,21 @@ class Client:
         data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
         url = f"{sys.argv[1]}{path}?{urllib.parse.urlencode(params or {})}"
         headers = headers or {"content-type": "application/json"}
-        return json.load(urllib.request.urlopen(urllib.request.Request(url, data, headers, method=method)))
+        request = urllib.request.Request(url, data, headers, method=method)
+        return json.load(urllib.request.urlopen(request))
 
-es, query = Client(), {"match": {"text": "oak box"}}
-response = es.perform_request("POST", f"/{sys.argv[2]}/_search", body={"query": query, "explain": True})
-papers = Reranker(es, sys.argv[2])
-print(len(rerank(response, "raw")), len(papers.rerank(response, "epsilon")), len(papers.search(query, "epsilon")))
-print(papers.explain(query, "d1").id, list(papers.compare([query]).summary), papers.audit("text").index)
+es, index, query = Client(), sys.argv[2], {"match": {"text": "oak box"}}
+response = es.perform_request("POST", f"/{index}/_search", body={"query": query, "explain": True})
+papers = Reranker(es, index)
+rankings = rerank(response, "raw"), papers.rerank(response, "epsilon"), papers.search(query, "raw")
+print(*map(len, rankings))
+print(papers.explain(query, "d1").id, [*papers.compare([query]).summary], papers.audit().index)
 """
 
 
-def test_rerank_and_reranker_need_only_numpy_and_msgspec(lean_python, engine_url, forests, tmp_path):
+def test_rerank_and_reranker_need_only_numpy_and_msgspec(
+    lean_python, engine_url, forests, tmp_path
+):
     printed = run(lean_python, "-c", LEAN, engine_url, forests.one, cwd=tmp_path).stdout
     assert printed == f"10 10 10\nd1 {POLICIES} {forests.one}\n"
 
@@ -134,5 +138,7 @@ def lean_python(tmp_path_factory):
     """Installed as the README tells those who deploy."""
     folder = tmp_path_factory.mktemp("lean")
     run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin" / "pip", "install", "--no-compile", "--no-deps", CHECKOUT, "numpy", "msgspec")
+    run(
+        folder / "bin" / "pip", "install", "--no-compile", "--no-deps", CHECKOUT, "numpy", "msgspec"
+    )
     return folder / "bin" / "python"

@@ -141,8 +141,8 @@ class Scorer:
             kind = next(node.kind for node in self.query.nodes if isinstance(node, Wrapper))
             raise UnsupportedError(
                 f"Only the engine can finish the score of {kind}, and no query weighs these terms "
-                f"just as {self.policy} does. Use a policy that changes only the IDF."
-                + self._no_scripts
+                f"just as {self.policy} does. Use a policy that changes only "
+                f"the IDF.{self._no_scripts}"
             )
         keys = [key_of(hit) for hit in verified.hits]
         queries = bound.query, self.query.as_engine

@@ -34,7 +34,11 @@ def test_children_and_not_syntax_say_where_a_term_ends():
     assert tokens(read(two).should) == ["x k:y", "z"]
     odd = node("BooleanQuery", "+k:-a -k:+b #k:(c)~2", term("k:-a"), term("k:+b"), term("k:(c)~2"))
     found = read(odd)
-    assert [tokens(role) for role in (found.must, found.must_not, found.filter)] == [["-a"], ["+b"], ["(c)~2"]]
+    assert [tokens(role) for role in (found.must, found.must_not, found.filter)] == [
+        ["-a"],
+        ["+b"],
+        ["(c)~2"],
+    ]
 
 
 def test_boosts_go_down_to_the_leaves_through_a_node_of_hidden_type():
@@ -70,7 +74,10 @@ def test_a_clause_that_cannot_match_is_nothing():
 
 @pytest.mark.parametrize(
     "root",
-    [node("APluginsQuery", "plugin(f:a)", term("f:a")), node("BooleanQuery", "f:a f:b", term("f:a"))],
+    [
+        node("APluginsQuery", "plugin(f:a)", term("f:a")),
+        node("BooleanQuery", "f:a f:b", term("f:a")),
+    ],
 )
 def test_what_is_not_understood_is_never_passed_over(root):
     with pytest.raises(lucene.Unreadable):

@@ -44,8 +44,18 @@ def test_the_walker_tells_what_scores_from_what_selects():
         ("function_score", {"weight": 2}, True, False),
         ("function_score", {"weight": 2, "boost_mode": "replace"}, False, False),
         ("function_score", {"functions": [], "boost_mode": "replace"}, True, False),
-        ("function_score", {"script_score": {"script": "_score"}, "boost_mode": "replace"}, True, True),
-        ("function_score", {"functions": [{"script_score": {"script": "doc.my_score"}}]}, True, False),
+        (
+            "function_score",
+            {"script_score": {"script": "_score"}, "boost_mode": "replace"},
+            True,
+            True,
+        ),
+        (
+            "function_score",
+            {"functions": [{"script_score": {"script": "doc.my_score"}}]},
+            True,
+            False,
+        ),
         ("script_score", {"script": {"source": "doc['stars'].value"}}, False, False),
         ("script_score", {"script": {"id": "stored"}}, True, True),
         ("nested", {"path": "parts"}, True, False),
@@ -95,7 +105,9 @@ def test_a_malformed_clause_is_an_input_error(clause):
 
 def test_a_body_is_sorted_into_its_parts():
     sort = [{"stock": {"order": "desc"}}, "_score", "serial"]
-    found = search({"query": OAK, "sort": sort, "from": 5, "aggregations": {}}, size=3, source=False)
+    found = search(
+        {"query": OAK, "sort": sort, "from": 5, "aggregations": {}}, size=3, source=False
+    )
     assert found.sort == (SortKey("stock", True), SortKey("_score", True), SortKey("serial", False))
     assert (found.offset, found.end, found.details) == (5, 8, {"_source": False})
     assert not found.by_score_alone

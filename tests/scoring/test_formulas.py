@@ -11,7 +11,14 @@ import pytest
 from reranker import InputError, Policy
 from reranker.scoring.policy import NAMES
 
-POLICIES = [*NAMES, "bm25s(bm25l)", "bm25s(bm25+)", "epsilon(0.5, mean=-2)", "floor(3)", "bm25l(delta=0)"]
+POLICIES = [
+    *NAMES,
+    "bm25s(bm25l)",
+    "bm25s(bm25+)",
+    "epsilon(0.5, mean=-2)",
+    "floor(3)",
+    "bm25l(delta=0)",
+]
 
 
 def painless(source, **values):
@@ -55,13 +62,16 @@ def test_lv_and_zhais_formulas_by_hand():
 
 
 @pytest.mark.parametrize(
-    "text", ["bm25+(delta=0.3)", "epsilon(mean=10.7, fields=\"body title\")", "bm25s(bm25+, delta=1.0)"]
+    "text",
+    ["bm25+(delta=0.3)", 'epsilon(mean=10.7, fields="body title")', "bm25s(bm25+, delta=1.0)"],
 )
 def test_the_new_settings_are_written_as_they_are_read(text):
     assert str(Policy.parse(text)) == text
 
 
-@pytest.mark.parametrize("text", ["clipped(mean=3)", "raw(delta=1)", "bm25l(0.5)", "epsilon(mean=x)"])
+@pytest.mark.parametrize(
+    "text", ["clipped(mean=3)", "raw(delta=1)", "bm25l(0.5)", "epsilon(mean=x)"]
+)
 def test_a_setting_that_a_policy_lacks_is_refused(text):
     with pytest.raises(InputError):
         Policy.parse(text)

@@ -13,13 +13,22 @@ def node(value, description, *details):
 
 
 def idf(n):
-    counts = node(n, "n, number of documents containing term"), node(100, "N, total number of documents with field")
-    return node(math.log(101 / (n + 0.5)), "idf, computed as log(1 + (N - n + 0.5) / (n + 0.5)) from:", *counts)
+    counts = (
+        node(n, "n, number of documents containing term"),
+        node(100, "N, total number of documents with field"),
+    )
+    return node(
+        math.log(101 / (n + 0.5)),
+        "idf, computed as log(1 + (N - n + 0.5) / (n + 0.5)) from:",
+        *counts,
+    )
 
 
 def leaf(text, *counts, freq=2.0):
     idfs = [*map(idf, counts)]
-    whole = idfs[0] if len(idfs) == 1 else node(sum(i["value"] for i in idfs), "idf, sum of:", *idfs)
+    whole = (
+        idfs[0] if len(idfs) == 1 else node(sum(i["value"] for i in idfs), "idf, sum of:", *idfs)
+    )
     inputs = {"freq": freq, "k1": 1.2, "b": 0.75, "dl": 12.0, "avgdl": 9.5}
     tf = node(
         freq / (freq + 1.2 * (0.25 + 0.75 * 12 / 9.5)),
@@ -27,7 +36,13 @@ def leaf(text, *counts, freq=2.0):
         *(node(value, name) for name, value in inputs.items()),
     )
     score = 2.2 * whole["value"] * tf["value"]
-    formula = node(score, f"score(freq={freq}), computed as boost * idf * tf from:", node(2.2, "boost"), whole, tf)
+    formula = node(
+        score,
+        f"score(freq={freq}), computed as boost * idf * tf from:",
+        node(2.2, "boost"),
+        whole,
+        tf,
+    )
     return node(score, f"weight(text:{text} in 0) [PerFieldSimilarity], result of:", formula)
 
 
@@ -74,7 +89,7 @@ def test_any_one_wrong_value_is_a_parity_error(path):
 def test_the_error_names_the_narrowest_clause():
     root = summed(leaf("oak", 80), summed(leaf("yew", 9), leaf("fir", 30)))
     root["details"][1]["value"] = 999
-    with pytest.raises(ParityError, match=r"'sum of:' comes to 4\.4\d+, but the engine says 999"):
+    with pytest.raises(ParityError, match=r"'sum of:' comes to 4\.559\d+, but the engine says 999"):
         rerank(response(root), "clipped")
 
 

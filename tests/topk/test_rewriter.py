@@ -8,7 +8,17 @@ import random
 import pytest
 
 from reranker import UnsupportedError
-from reranker.query.tree import Bool, Constant, DisMax, Leaf, Opaque, Wrapper, constant_score, to_dsl, walk
+from reranker.query.tree import (
+    Bool,
+    Constant,
+    DisMax,
+    Leaf,
+    Opaque,
+    Wrapper,
+    constant_score,
+    to_dsl,
+    walk,
+)
 from reranker.topk.bounding_query import Unbounded
 from reranker.topk.rewriter import TINY, Rewriter
 from reranker.topk.weights import Weight
@@ -67,7 +77,9 @@ def tree(rng, depth=0):
     def some(least=0):
         return tuple(tree(rng, depth + 1) for _ in range(rng.randint(least, 2)))
 
-    kind = rng.choice(["leaf"] * (1 + 2 * depth) + ["constant", "bool", "bool", "dis_max", "wrapper"])
+    kind = rng.choice(
+        ["leaf"] * (1 + 2 * depth) + ["constant", "bool", "bool", "dis_max", "wrapper"]
+    )
     if kind == "leaf" or depth > 2:
         return Leaf("f", (rng.choice(list(ENGINE)),), rng.choice([1, 1, 0.5, 3]))
     if kind == "constant":
@@ -119,7 +131,9 @@ def test_without_scripts_it_scores_at_least_as_the_policy_does(seed):
 
 def test_a_term_that_counts_for_nothing_can_keep_the_engines_order():
     leaf = Leaf("f", ("fir",), 3)
-    assert run(rewriter(leaf, zero=TINY).write(leaf).query, {"fir": 0.5}, ENGINE) == TINY * (0.5 * 0.8 * 3)
+    assert run(rewriter(leaf, zero=TINY).write(leaf).query, {"fir": 0.5}, ENGINE) == TINY * (
+        0.5 * 0.8 * 3
+    )
 
 
 def test_hidden_terms_are_bounded_only_by_a_policy_below_the_engine():
