@@ -1,4 +1,4 @@
-"""Runs the benchmarks and prints the tables of docs/speed.md."""
+"""Runs the benchmarks and prints their tables."""
 
 import argparse
 import os
@@ -7,21 +7,14 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import commands, peers, searching
+from benchmarks import commands, kinds, peers, searching
 from benchmarks.corpora import Corpus
 from reranker.cluster.indexing import delete_index
 from reranker.launch.temporary import temporary_engine
 
 SECTIONS = (
-    "start-up",
-    "rerank",
-    "search",
-    "interfaces",
-    "compare",
-    "presets",
-    "sweep",
-    "reports",
-    "commands",
+    *("start-up", "rerank", "search", "kinds", "interfaces", "compare", "presets"),
+    *("sweep", "templates", "reports", "commands"),
 )
 
 
@@ -51,10 +44,12 @@ def main() -> None:
             "start-up": commands.start_up,
             "rerank": lambda: searching.reranking([gcide, covid]),
             "search": lambda: searching.searching([gcide, cranfield, scifact, *large]),
+            "kinds": lambda: kinds.kinds([gcide, cranfield, scifact, *large]),
             "interfaces": lambda: searching.interfaces([gcide, scifact, *large]),
             "compare": lambda: peers.comparing(gcide),
             "presets": lambda: peers.presets(gcide),
             "sweep": lambda: peers.sweeping([cranfield, scifact, gcide]),
+            "templates": lambda: peers.sweeping_templates([cranfield, covid]),
             "reports": lambda: commands.reports([cranfield, gcide]),
             "commands": lambda: commands.commands([covid, gcide, *large]),
         }

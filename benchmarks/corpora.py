@@ -54,10 +54,12 @@ class Corpus:
         return name
 
     def with_synonyms(self, texts: list[str]) -> str:
-        """An analyzer under which one word of each text has a synonym, another word of the corpus."""
+        """An analyzer that gives one word of each text another of the corpus as a synonym."""
         rng = random.Random(9)
         words = sorted({rng.choice(tokens(text)) for text in texts} - set(self._saturated))
-        pairs = [f"{word}, {rng.choice(tokens(rng.choice(self.texts)) or [word])}" for word in words]
+        pairs = [
+            f"{word}, {rng.choice(tokens(rng.choice(self.texts)) or [word])}" for word in words
+        ]
         analysis = {
             "filter": {"pairs": {"type": "synonym_graph", "synonyms": pairs}},
             "analyzer": {"synonyms": {"tokenizer": "whitespace", "filter": ["pairs"]}},

@@ -28,7 +28,9 @@ def bodies(synonyms: str) -> dict[str, Callable[[str], dict]]:
         "synonyms": one(analyzer=synonyms),
         "fuzzy": one(fuzziness="AUTO"),
         "`cross_fields`": many("multi_match", type="cross_fields"),
-        "`function_score`": lambda text: {"query": {"function_score": {"query": match(text)} | by_length}},
+        "`function_score`": lambda text: {
+            "query": {"function_score": {"query": match(text)} | by_length}
+        },
         "`sort`": lambda text: {"query": match(text), "sort": ["_score", "text.length"]},
         "`rescore`": lambda text: {
             "query": match(text),
@@ -69,6 +71,8 @@ def _timed(corpus: Corpus, body: Callable[[str], dict], texts: list[str]) -> lis
     ways = {"plain": plain} | {p: partial(search, Reranker(client, index), p) for p in POLICIES}
     interleaved(ways, texts[:WARM_UP])
     new = interleaved(ways, from_disk(texts[WARM_UP:]))
-    seen = interleaved({way: ways[way] for way in ("plain", "clipped")}, map(reordered, texts[WARM_UP:]))
+    seen = interleaved(
+        {way: ways[way] for way in ("plain", "clipped")}, map(reordered, texts[WARM_UP:])
+    )
     against = [ratios(new[policy], new["plain"]) for policy in POLICIES]
     return [milliseconds(new["plain"]), *against, ratios(seen["clipped"], seen["plain"])]

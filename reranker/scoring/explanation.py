@@ -17,6 +17,14 @@ from reranker.scoring.idf import Floats
 _TF = "tf, computed as freq / (freq + k1 * (1 - b + b * dl / avgdl)) from:"
 
 
+class HiddenInputsError(UnsupportedError):
+    """A script or a nested node does not show how its score follows from its terms."""
+
+    def __init__(self, message: str, clause: str = "") -> None:
+        super().__init__(message)
+        self.clause = clause
+
+
 def name_of(hit: Json) -> str:
     return f"hit {hit.get('_id')!r} of index {hit.get('_index')!r}"
 
@@ -38,9 +46,10 @@ def read(
             reader.read(root["details"] if root["description"] == "sum of:" else (root,), place)
     except _Obstacle as found:
         (clause, advice), hit = found.args, hits[place]
-        raise UnsupportedError(
-            f"Cannot rescore {shortened(clause)} in {name_of(hit)}: {advice}."
-        ) from None
+        message = f"Cannot rescore {shortened(clause)} in {name_of(hit)}: {advice}."
+        if hides_inputs(clause):
+            raise HiddenInputsError(message, shortened(clause)) from None
+        raise UnsupportedError(message) from None
     except RecursionError:
         raise LimitError(f"An explanation is nested more than {MAX_DEPTH} deep.") from None
     except (KeyError, TypeError, AttributeError) as error:

@@ -66,6 +66,9 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
         plain = query.with_unmatched(query.expansion.original)
         reply = yield from _search(scorer, request, plain, Scale.shifted(0.0), body)
         page = yield from _candidates(scorer, reply["hits"]["hits"])
+        if request.body.get("track_scores") and page:
+            (best,) = (yield from top(scorer.without_details(), 1)).best
+            reply["hits"]["max_score"] = best.score + query.offset
         return Top(page, reply=reply)
     if _script_reads_score(request) and (exact is None or exact.shift):
         raise _refusal("A script sort that reads _score", scorer)
@@ -110,6 +113,8 @@ def _search(scorer: Scorer, request: Search, query: Json, scale: Scale, body: Js
     body = {"_source": False, "track_total_hits": False} | scorer.details | body
     reply = yield from scorer.snapshot.search(body, index_wide=scorer.index_wide)
     found = scale.hits(reply["hits"], request.body.get("sort"))
+    for hit in found["hits"] if scorer.snapshot.pit and "pit" not in request.body else ():
+        del hit.get("sort", [])[len(request.sort) :]  # the tie-breaker of our own point in time
     groups = objects(request.body.get("collapse", {}).get("inner_hits"), "inner_hits")
     sorts = {group.get("name"): group.get("sort") for group in groups}
     for hit in found["hits"] if groups else ():

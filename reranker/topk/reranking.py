@@ -40,10 +40,10 @@ def rerank(
     if isinstance(policy.tf, tf.PayingAbsentTerms) and request is None:
         raise InputError(f"{policy} pays for the terms that a hit lacks, so pass the query too.")
     needs_only_hits = policy.only_reweights and policy.k1_plus_one is None and not policy.stop
-    if needs_only_hits and not policy.fields and request is None:
-        verified, stats = Verified.of(hits), PolicyStats()
+    if needs_only_hits and not policy.fields and (verified := _at_hand(hits, request)):
+        stats = PolicyStats()
         if not (policy.idf.needs_mean and needing_mean(verified.forest.terms, policy, stats)):
-            return ranked(reply, verified, verified.scores(policy, stats), policy, {})
+            return ranked(reply, verified, verified.scores(policy, stats), policy, {}, descending)
     another_index = ParityError(
         f"{index_cache.name!r} does not hold the response's documents as they were. "
         "Check that the response is from that index, and search again."
@@ -61,6 +61,16 @@ def rerank(
         return (yield from with_consistent_stats(index_cache, attempt, context=context))
     except InconsistentError:
         raise another_index from None
+
+
+def _at_hand(hits: list[Json], request: Search | None) -> Verified | None:
+    """None if the hits' own explanations do not serve, and the query may."""
+    try:
+        return Verified.of(hits)
+    except (InputError, UnsupportedError):
+        if request is None:
+            raise
+        return None
 
 
 def _scores(

@@ -11,8 +11,9 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import BudgetError, UnsupportedError
 from reranker.query.body import WINDOW_ADVICE
-from reranker.query.tree import Opaque, Wrapper
+from reranker.query.tree import Opaque
 from reranker.scoring import parity
+from reranker.scoring.explanation import HiddenInputsError
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy
@@ -128,7 +129,14 @@ class Scorer:
 
     def verified(self, hits: Sequence[Json]) -> Verified:
         opaque = self.query.finished_by_engine or self.policy.scores_as_engine
-        return self.snapshot.verified(hits, index_wide=self.index_wide, opaque=opaque)
+        try:
+            return self.snapshot.verified(hits, index_wide=self.index_wide, opaque=opaque)
+        except HiddenInputsError as error:
+            raise UnsupportedError(
+                f"Only the engine can finish the score of {error.clause}, and no query weighs "
+                f"these terms just as {self.policy} does. Use a policy that changes only the IDF, "
+                f"and no window.{self._no_scripts}"
+            ) from None
 
     def finished_scores(self, verified: Verified) -> Plan[Floats]:
         """Has the engine run a script or a nested mode over the weighted terms.
@@ -137,13 +145,6 @@ class Scorer:
         query's.
         """
         bound = self.query.bound
-        if not bound.tight:
-            kind = next(node.kind for node in self.query.nodes if isinstance(node, Wrapper))
-            raise UnsupportedError(
-                f"Only the engine can finish the score of {kind}, and no query weighs these terms "
-                f"just as {self.policy} does. Use a policy that changes only "
-                f"the IDF.{self._no_scripts}"
-            )
         keys = [key_of(hit) for hit in verified.hits]
         queries = bound.query, self.query.as_engine
         ours, theirs = yield from together([self._fetched(keys, query, {}) for query in queries])
@@ -185,7 +186,8 @@ class Scorer:
     def over_budget(self, needed: int) -> BudgetError:
         return BudgetError(
             f"Proving the order under {self.policy} would take about {needed:,} hits, and the "
-            f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}{self._no_scripts}"
+            f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}"
+            + self._no_scripts
         )
 
     @property

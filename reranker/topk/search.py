@@ -20,7 +20,7 @@ def search(
     prepared = yield from prepare(snapshot, request, [policy])
     inline = request.end <= MOST_IN_ONE_TRIP and request.window is None
     inline &= not details.with_inner_hits(request)
-    extras = summaries.counting(request) | request.part(("stats",))
+    extras = summaries.counting(request) | request.part(("stats", "ext"))
     asking = Asking(details.details_of(request, snapshot.layout) if inline else {}, extras, batched)
     found = yield from ranked(snapshot, prepared, policy, asking)
     query, page = found.scorer.query, found.page

@@ -8,7 +8,7 @@ from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
 from reranker.query.body import WINDOW_ADVICE, Search
 from reranker.query.parser import reads_score
-from reranker.query.tree import to_dsl
+from reranker.query.tree import to_dsl, without
 from reranker.topk import ranks, scoring_query
 from reranker.topk.finishing import Scale
 from reranker.topk.ranked import Ranked, prepare
@@ -47,7 +47,7 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
         }
     if request.part(("aggs", "suggest")):
         reply = reply | (yield from _aggregated(scorer, request))
-    return reply | {"hits": hits}
+    return (reply if "pit" in request.body else without(reply, "pit_id")) | {"hits": hits}
 
 
 def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:

@@ -120,11 +120,11 @@ class WeightedQuery:
 
     @cached_property
     def finished_by_engine(self) -> bool:
-        """Whether an explanation may hide how the score came about."""
-        return not self.policy.scores_as_engine and any(
-            isinstance(node, Wrapper) and (node.scripted or node.kind == "nested")
-            for node in self.nodes
+        """Whether its scores come from the engine, since an explanation may hide how they arise."""
+        hiding = any(
+            isinstance(n, Wrapper) and (n.scripted or n.kind == "nested") for n in self.nodes
         )
+        return hiding and not self.policy.scores_as_engine and self.bound.tight
 
     @cached_property
     def keeps_order(self) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from reranker import Reranker, UnsupportedError
 from reranker.cluster.connect import connect
-from tests.support.corpora import make_index
+from tests.support.corpora import make_index, public_corpus
 from tests.support.proxy import proxy
 
 TEXTS = ["oak elm", "oak fir", "oak ash box", "yew"]
@@ -74,3 +74,31 @@ def test_past_the_limit_it_is_a_seeded_estimate(client, public_index):
     assert (first, first.exact) == (second, False)
     assert first.value != exact.value
     assert first.value == pytest.approx(exact.value, rel=0.01)
+
+
+@pytest.mark.parametrize("corpus", ["clustrec-covid", "cranfield", "scifact"])
+def test_an_estimate_is_within_its_error_and_exact_only_where_that_cannot_matter(
+    client, data, public_index, corpus
+):
+    index = public_index(corpus, "alnum")
+    whole, sampled = Reranker(client, index), Reranker(client, index, exact_tokens=0)
+    texts = list(public_corpus(data, corpus).values())[:40]
+    queries = [" ".join(["the", *text.split()[2:5]]) for text in texts]
+    estimates = [sampled.search(query, "epsilon") for query in queries]
+    mean, truth = estimates[0].mean_idf["text"], whole.search("the", "epsilon").mean_idf["text"]
+    assert 0 < abs(mean.value - truth.value) < mean.error < 0.02 * truth.value
+    for query, estimate in zip(queries, estimates, strict=True):
+        ends = (f"epsilon(mean={mean.value + side * mean.error})" for side in (-1, 1))
+        orders = [[hit.id for hit in whole.search(query, policy)] for policy in ends]
+        assert estimate.exact == (orders[0] == orders[1] == [hit.id for hit in estimate])
+    assert sum(estimate.exact for estimate in estimates) > 20
+
+
+def test_a_pinned_mean_reads_nothing(client, index_name):
+    reranker = Reranker(client, make_index(client, index_name, TEXTS, _source={"enabled": False}))
+    ranking = reranker.search("oak", "epsilon(0.5, mean=10.7)")
+    engine = math.log(5 / 3.5)
+    assert (ranking.exact, ranking.mean_idf) == (True, {})
+    assert [hit.score for hit in ranking] == pytest.approx(
+        [h.engine_score * 5.35 / engine for h in ranking]
+    )

@@ -84,14 +84,12 @@ def searched(reranker, body, policy, record):
         ranking = reranker.search(body, policy)
     except UnsupportedError as error:
         print(error)
-        cause = (
-            "negative _score"
-            if policy == "raw"
-            else "only bound"
-            if "script" in str(error)
-            else "finish"
+        negative = policy == "raw" and "negative _score" in str(error)
+        assert (
+            negative
+            or (policy in OTHER_TF and "child docs" in str(error))
+            or "only bound" in str(error)
         )
-        assert cause in str(error) and (policy in ("raw", *OTHER_TF) or "script" in str(error))
         record("refused", policy)
         return None
     record("checked" if ranking.exact else "inexact", policy)
