@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from reranker import Reranker, UnsupportedError
+from reranker import InputError, Reranker, UnsupportedError
 from reranker.cluster.connect import connect
 from reranker.inputs.template import Template
 from tests.support.brute_force import Rule, close
@@ -183,6 +183,13 @@ def test_what_needs_a_reindex_is_refused_without_one(client, index_name, policy,
     with pytest.raises(UnsupportedError, match=message):
         Reranker(client, index_name).export(policy, template=TEMPLATE, way="clone")
     assert Reranker(client, index_name).export(policy, template=TEMPLATE).steps
+
+
+def test_a_clone_is_not_aimed_at_an_index_that_exists(client, index_name):
+    for name in (index_name, f"{index_name}-clipped"):
+        make_index(client, name, ["oak", "elm", "fir"])
+    with pytest.raises(InputError, match="which exists"):
+        Reranker(client, index_name).export("clipped", way="clone")
 
 
 def test_new_boosts_alone_leave_the_index_as_it_is(client, forests):

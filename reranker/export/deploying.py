@@ -2,10 +2,10 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from reranker.cluster.plan import Json, Plan
+from reranker.cluster.plan import Json, Plan, Request
 from reranker.comparison.wording import listing
 from reranker.errors import InputError, UnsupportedError
 from reranker.export import Export, Way
@@ -34,77 +34,68 @@ class Deploying:
     compare_flags: Sequence[str]
 
     def export(self, snapshot: Snapshot) -> Plan[Export]:
-        layout, name = snapshot.layout, snapshot.index_cache.name
+        layout = snapshot.layout
         refuse_inexpressible(self.policy)
         if len(layout.indices) > 1:
-            raise InputError(f"{name!r} names several indices. Export one at a time.")
+            raise InputError(f"{layout.name!r} names several indices. Export one at a time.")
         searched = self._searched(layout)
         covered = [field for field in self.fields or searched if self.policy.covers(field)]
+        found = yield from self._similarities(snapshot, covered)
+        native = self._can_be_native(layout, found)
+        scale = next(iter(found.values())).scale if native else 1.0
+        plan = yield from self._deployment(layout, found, native)
+        spared = [field for field in searched if field not in covered]
+        if reached := [field for field in spared if field in plan.reached]:
+            raise UnsupportedError(
+                f"The similarity would also reach {listing(reached)}, which is searched. Cover "
+                "that too" + ("." if self.way == "reindex" else ", or export with --way reindex.")
+            )
+        # The prediction must leave alone the fields that the deployment does.
+        policy = str(replace(self.policy, fields=(*found,)) if spared else self.policy)
+        flags = [*self._search_flags(searched), *self.compare_flags]
+        predict = ["--index", layout.name, *flags, "--policy", policy, "-o", _PREDICTION]
+        gate = ["--run", f"{_PREDICTION}:{policy}", "--fail-if", "changed>0", "-o", "verified.json"]
+        return Export(
+            policy,
+            "similarity",
+            plan.steps,
+            [*self._notes(layout, plan, [*found]), *_caveats(found, scale), *plan.notes],
+            scale=scale,
+            index=plan.index,
+            template=self.template.clause if self.template else None,
+            predict=shlex.join(["reranker", "compare", *predict]),
+            verify=shlex.join(["reranker", "compare", "--index", plan.index, *flags, *gate]),
+        )
+
+    def _similarities(
+        self, snapshot: Snapshot, fields: list[str]
+    ) -> Plan[dict[str, FieldSimilarity]]:
         found = {}
-        for field in covered:
+        for field in fields:
             if similarity := (yield from similarity_for(snapshot, field, self.policy)):
                 found[field] = similarity
             elif field in self.fields:
                 raise UnsupportedError(f"The field {field!r} has no documents that BM25 scores.")
         if not found:
             raise UnsupportedError(
-                f"Of the fields {listing(searched) or 'searched'}, {self.policy} covers none that "
-                "has documents which BM25 scores."
+                f"No field that is searched, and that {self.policy} covers, has documents which "
+                "BM25 scores."
             )
+        return found
+
+    def _deployment(
+        self, layout: Layout, found: Mapping[str, FieldSimilarity], native: bool
+    ) -> Plan[Deployment]:
+        if self.template and all(each.as_today for each in found.values()):
+            return Deployment([], layout.name, [], ["Only the query changes, and not the index."])
         ((source, described),) = layout.described.items()
-        stem = name if name in described["aliases"] else source
-        native = self._can_be_native(layout, found)
-        scale = next(iter(found.values())).scale if native else 1.0
-        if self.template and all(similarity.as_today for similarity in found.values()):
-            plan = Deployment([], name, [], ["The index stays as it is: only the query changes."])
-        else:
-            wanted = {f: (native and each.native) or each.scripted for f, each in found.items()}
-            plan = deployment(layout, self.way, f"{stem}-{self.policy.formula.name}", wanted)
-        if spared := [
-            field for field in plan.reached if field in searched and field not in covered
-        ]:
-            raise UnsupportedError(
-                f"The similarity would also reach {listing(spared)}, which is searched. Cover "
-                "that too" + ("." if self.way == "reindex" else ", or export with --way reindex.")
-            )
-        # The prediction must leave alone the fields that the deployment does.
-        policy = (
-            self.policy if {*searched} <= {*covered} else replace(self.policy, fields=(*found,))
-        )
-        notes = self._notes(layout, plan, [*found])
-        if means := [
-            f"{each.mean:.4f} for {f}" for f, each in found.items() if each.mean is not None
-        ]:
-            notes.append(
-                f"The mean IDF is today's: {listing(means, 10)}. Export again as it drifts."
-            )
-        if scale != 1:
-            notes.append(
-                f"This engine multiplies by k1 + 1, so its scores will be {scale:.4g} times those "
-                "predicted. If your query adds other scores to them, export with its --template."
-            )
-        flags = [*self._search_flags(searched), *self.compare_flags]
-        predict = ["--index", name, *flags, "--policy", str(policy), "-o", _PREDICTION]
-        verify = [
-            "--index",
-            plan.index,
-            *flags,
-            "--run",
-            f"{_PREDICTION}:{policy}",
-            "-o",
-            "verified.json",
-        ]
-        return Export(
-            str(policy),
-            "similarity",
-            plan.steps,
-            notes,
-            scale=scale,
-            index=plan.index,
-            template=self.template.clause if self.template else None,
-            predict=shlex.join(["reranker", "compare", *predict]),
-            verify=shlex.join(["reranker", "compare", *verify, "--fail-if", "changed>0"]),
-        )
+        stem = layout.name if layout.name in described["aliases"] else source
+        target = f"{stem}-{self.policy.formula.name}"
+        # A console goes on after a failed clone, and would close and change what has that name.
+        if self.way == "clone" and (yield from _exists(target)):
+            raise InputError(f"The copy would be {target!r}, which exists. Delete that first.")
+        wanted = {field: (native and each.native) or each.scripted for field, each in found.items()}
+        return deployment(layout, self.way, target, wanted)
 
     def _searched(self, layout: Layout) -> list[str]:
         """The fields whose terms count towards the score."""
@@ -163,7 +154,23 @@ class Deploying:
             if self.way != "in-place":
                 filtered = ", with the same filter" * layout.filtered
                 notes.append(f"Then search {plan.index}, or point your alias at it{filtered}.")
-        return [*notes, *plan.notes]
+        return notes
+
+
+def _caveats(found: Mapping[str, FieldSimilarity], scale: float) -> Iterator[str]:
+    means = {field: each.mean for field, each in found.items() if each.mean is not None}
+    if means:
+        figures = listing([f"{mean:.4f} for {field}" for field, mean in means.items()], 10)
+        yield f"The mean IDF is today's: {figures}. Export again as it drifts."
+    if scale != 1:
+        yield (
+            f"This engine multiplies by k1 + 1, so its scores will be {scale:.4g} times those "
+            "predicted. If your query adds other scores to them, export with its --template."
+        )
+
+
+def _exists(index: str) -> Plan[bool]:
+    return bool((yield Request("GET", "", index, params={"ignore_unavailable": "true"})))
 
 
 def _scales(node: Node) -> bool:

@@ -159,7 +159,7 @@ class QueryGatherer:
             for rank, candidate in tie:
                 standings[key_of(candidate.hit)] = Standing(rank, first, last)
                 candidates[key_of(candidate.hit)] = candidate
-        if request.min_score is not None and not request.rescorers:
+        if exact and request.min_score is not None and not request.rescorers:
             candidates = {
                 k: c for k, c in candidates.items() if c.score + offset >= request.min_score
             }
