@@ -239,5 +239,5 @@ def test_nothing_but_index_writes(engine_url, forests):
         reranker.compare("oak yew", ["rank_bm25"], documents=["d1"])
         reranker.sweep({"1": "oak", "2": "elm"}, {"1": {"d1": 1}, "2": {"d2": 1}})
     endpoints = {(call.method, call.path.rpartition("/")[2]) for call in front.calls}
-    reads = {("POST", name) for name in ("_search", "_msearch", "_mtermvectors", "scroll")}
-    assert {call for call in endpoints if call[0] != "GET"} == reads | {("DELETE", "scroll")}
+    reads = {("POST", name) for name in ("_search", "_msearch", "_mtermvectors")}
+    assert {call for call in endpoints if call[0] != "GET"} == reads

@@ -1,5 +1,7 @@
 """Whatever goes wrong at the engine, the result is the right one or an error."""
 
+import asyncio
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -9,15 +11,16 @@ from urllib.parse import urlencode
 import msgspec
 import pytest
 from elasticsearch import Elasticsearch
+from opensearchpy import AsyncOpenSearch
 
-from reranker import EngineError, Reranker
+from reranker import AsyncReranker, EngineError, Reranker
 from reranker.cluster import transport
 from reranker.cluster.connect import connect
 from reranker.cluster.indexing import delete_index, index_documents
 from reranker.launch.temporary import temporary_engine
 from tests.support import faults
 from tests.support.processes import RERANKER, engines_in, eventually, run
-from tests.support.proxy import as_elasticsearch, proxy, unchanged
+from tests.support.proxy import all_of, as_elasticsearch, proxy, unchanged
 
 DOCUMENTS = [
     {"id": str(n), "text": "covid " * (n % 4) + "mrna " * (n % 7 == 0) + "word " * n, "n": n}
@@ -84,7 +87,7 @@ def through(engine_url, index):
     return call
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [429, 502, 503, 504])
 def test_a_busy_engine_is_retried_with_growing_pauses(through, pauses, status):
     expected = through(unchanged, OPERATIONS["search"])
     busy = faults.at_calls(range(3), faults.answering(status))
@@ -199,18 +202,71 @@ def test_a_timed_out_search_is_an_error(client, index_name, through, partial):
         through(hurried, OPERATIONS["search"], slow, index_name)
 
 
-def test_a_scroll_is_closed_after_a_fault(client, index_name, through):
+def open_contexts(client, index):
+    return client.indices.stats(index=index)["_all"]["total"]["search"]["open_contexts"]
+
+
+def test_a_point_in_time_is_closed_after_a_fault(client, index_name, through):
     index_documents(client, index_name, DOCUMENTS)
-    through(unchanged, OPERATIONS["search"], name=index_name)
+    through(faults.unsteady, OPERATIONS["search"], name=index_name)
     calls = through.calls
-    assert any("scroll" in call.target for call in calls)
+    assert any(call.method == "DELETE" for call in calls)
     for position in [i for i, call in enumerate(calls) if call.method != "DELETE"]:
         with suppress(EngineError):
-            fault = faults.at_calls([position], faults.answering(500))
+            fault = all_of(faults.unsteady, faults.at_calls([position], faults.answering(500)))
             through(fault, OPERATIONS["search"], name=index_name)
-        assert (
-            client.indices.stats(index=index_name)["_all"]["total"]["search"]["scroll_current"] == 0
-        )
+        assert open_contexts(client, index_name) == 0
+
+
+def test_a_cancelled_task_closes_its_point_in_time(engine_url, client, index_name):
+    index_documents(client, index_name, DOCUMENTS)
+    searching, cancelled = threading.Event(), threading.Event()
+
+    def hold(call, forward):
+        if b'"pit":' in call.body:
+            searching.set()
+            cancelled.wait(30)
+        return forward(call)
+
+    async def cancel(url):
+        async with AsyncOpenSearch(url) as es:
+            task = asyncio.create_task(AsyncReranker(es, index_name).search("covid"))
+            await asyncio.to_thread(searching.wait, 30)
+            assert open_contexts(client, index_name) == 1
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+
+    with proxy(engine_url, all_of(faults.unsteady, hold)) as front:
+        asyncio.run(cancel(front.url))
+        assert open_contexts(client, index_name) == 0
+        cancelled.set()
+
+
+@each_operation
+def test_a_shard_that_is_rejected_inside_a_good_reply_is_retried(through, operation):
+    expected = through(unchanged, operation)
+    for position in range(len(through.calls)):
+        assert through(faults.at_calls([position], faults.rejected_shard), operation) == expected
+
+
+def test_a_write_is_not_repeated_after_a_gateway_error(engine_url, index_name):
+    def lost(call, forward):
+        reply = forward(call)
+        return faults.answering(504)(call, forward) if call.method == "PUT" else reply
+
+    with proxy(engine_url, lost) as front, pytest.raises(EngineError, match="504"):
+        index_documents(connect(front.url), index_name, DOCUMENTS)
+    assert sum(call.method == "PUT" for call in front.calls) == 1
+
+
+def test_the_loser_of_two_replacements_is_told_so(client, index_name):
+    def overtake(done):
+        index_documents(client, index_name, ["the winner"], replace=True)
+
+    with pytest.raises(EngineError, match="Another run replaced the index"):
+        index_documents(client, index_name, DOCUMENTS, replace=True, on_progress=overtake)
+    assert client.count(index=index_name)["count"] == 1
 
 
 @pytest.mark.parametrize("command", [["search", "covid"], ["compare", "--query", "covid"]])

@@ -95,7 +95,7 @@ def _sample(snapshot: Snapshot, field: Field) -> Plan[list[list[str]]]:
     """The values of some documents. A nested one is a document of its own."""
     paths = scan.readable(snapshot, field.name, "its terms")
     holding = within(snapshot, field.name, {"exists": {"field": field.path}})
-    query = {"function_score": {"query": holding, "random_score": {"seed": 1, "field": "_seq_no"}}}
+    query = {"function_score": {"query": holding, "random_score": snapshot.layout.random(1)}}
     body = {"query": query, "size": min(_SAMPLE, snapshot.layout.most_hits), "_source": paths}
     found = [
         [str(value) for path in paths for value in values_at(hit.get("_source"), path)]

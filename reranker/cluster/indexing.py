@@ -17,11 +17,12 @@ from reranker.cluster.analyzers import ANALYZERS, analysis_settings
 from reranker.cluster.mapping import Fields
 from reranker.cluster.plan import Json, Request
 from reranker.cluster.transport import Transport
-from reranker.errors import EngineError, InputError, suggestion
+from reranker.errors import EngineError, InputError, UnsupportedError, suggestion
 from reranker.inputs.documents import Document, DocumentLike, as_documents, look_ahead
 from reranker.inputs.files import Problem
 
 _NAME = re.compile(r'(?![-_+.])[^\\/*?"<>|,#:\s]+')
+_REFUSED_SETTING = re.compile(r"merge\.policy|serverless")
 _LONGEST_NAME_BYTES = 255 - len("-v01234567-unfinished")
 
 # Ties come back in index order, which only a policy that merges neighbouring segments keeps.
@@ -72,6 +73,7 @@ def index_documents(
     indexed = skipped = 0
     try:
         _create(transport, build, unfinished, analyzer, shards, mappings)
+        _check_refresh(transport, build)
         with closing(bulk.load(client, unfinished, stream, fields)) as batches:
             for batch in batches:
                 for problem in batch.problems:
@@ -93,11 +95,16 @@ def index_documents(
             {"add": {"index": build, "alias": name}},
         ]
         transport.send(Request("POST", "_aliases", body={"actions": swap}))
-    except BaseException:
+    except BaseException as error:
         # Ctrl-C can come just after the swap, when the new index is the only one.
         with suppress(EngineError):
             if build in _unfinished(transport, name):
                 transport.send(Request("DELETE", "", build))
+        if isinstance(error, EngineError) and error.status == 404 and _lost(transport, name, build):
+            raise EngineError(
+                f"Another run replaced the index {name!r} first, and removed this one's "
+                "unfinished work. Run it again if you want these documents."
+            ) from error
         raise
     return Indexed(name, indexed, skipped, bool(old), fields.unindexed)
 
@@ -141,6 +148,12 @@ def _unfinished(transport: Transport, name: str) -> list[str]:
     ]
 
 
+def _lost(transport: Transport, name: str, build: str) -> bool:
+    """Whether another run's index has the name."""
+    holders = transport.send(Request("GET", "_alias", name, params={"ignore_unavailable": "true"}))
+    return any(index != build and _is_build(index, name) for index in holders)
+
+
 def _is_build(index: str, name: str) -> bool:
     return bool(re.fullmatch(re.escape(name) + "-v[0-9a-f]{8}", index))
 
@@ -148,14 +161,11 @@ def _is_build(index: str, name: str) -> bool:
 def _create(
     transport: Transport, build: str, alias: str, analyzer: str, shards: int, mappings: Json
 ) -> None:
-    settings = {
-        "number_of_shards": shards,
-        "number_of_replicas": 0,
-        "refresh_interval": "-1",
-        "analysis": analysis_settings(analyzer),
-    }
-    for merging in _MERGING_IN_ORDER:
-        body = {"settings": settings | merging, "mappings": mappings, "aliases": {alias: {}}}
+    settings = {"refresh_interval": "-1", "analysis": analysis_settings(analyzer)}
+    sharding = {"number_of_shards": shards, "number_of_replicas": 0}
+    # A serverless service chooses shards and merges itself, and refuses to be told.
+    for storage in [*(sharding | merging for merging in _MERGING_IN_ORDER), {}]:
+        body = {"settings": settings | storage, "mappings": mappings, "aliases": {alias: {}}}
         try:
             transport.send(Request("PUT", "", build, body))
             return
@@ -164,13 +174,32 @@ def _create(
                 names = ["standard", "english", "german", "french", "russian", "cjk", *ANALYZERS]
                 hint = suggestion(analyzer, names)
                 raise InputError(f"there is no analyzer named {analyzer!r}.{hint}") from error
-            if not (merging and "merge.policy" in str(error)):
+            if storage == sharding and shards > 1:
                 raise
+            if not (storage and _REFUSED_SETTING.search(str(error))):
+                raise
+
+
+def _check_refresh(transport: Transport, build: str) -> None:
+    try:
+        transport.send(Request("POST", "_refresh", build))
+    except EngineError as error:
+        if error.status == 404 and error.kind != "index_not_found_exception":
+            raise UnsupportedError(
+                "This service has no _refresh, so we cannot tell when an index is ready. "
+                "Load the documents with its own tools."
+            ) from error
+        raise
 
 
 def _finish(transport: Transport, build: str, expected: int) -> None:
     transport.send(Request("PUT", "_settings", build, {"refresh_interval": None}))
     transport.send(Request("POST", "_refresh", build))
-    count = transport.send(Request("GET", "_count", build))["count"]
+    try:
+        count = transport.send(Request("GET", "_count", build))["count"]
+    except EngineError as error:
+        if error.status != 403:
+            raise
+        return  # a role that only writes; the engine has acknowledged each document anyway
     if count != expected:
         raise EngineError(f"the engine holds {count:,} of {expected:,} documents; index them again")

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from reranker.cluster.plan import Alone, Json, Plan, Request
-from reranker.cluster.replies import BUSY, complete
+from reranker.cluster.replies import BUSY, GATEWAY, complete
 from reranker.errors import EngineError
 
 # One round trip carries no more than this, to bound its memory here and in the cluster.
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
-_NOT_IN_BATCHES = {"scroll", "include_named_queries_score"}  # parameters that _msearch lacks
+_NOT_IN_BATCHES = {"include_named_queries_score"}  # parameters that _msearch lacks
 
 
 def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
@@ -30,7 +30,7 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
                 searches[lines] = step
             case Request(endpoint="_mtermvectors", body={"docs": documents}):
                 vectors.setdefault(tuple(step.params.items()), {})[key] = documents
-            case Request(method="GET"):
+            case Request(method="GET") | Request(endpoint="_termvectors"):
                 singles[key := repr(step)] = step
             case _:
                 singles[key] = step
@@ -75,7 +75,7 @@ class _Sender:
         try:
             return (yield step)
         except Exception as error:
-            if isinstance(error, EngineError) and error.status in BUSY:
+            if isinstance(error, EngineError) and error.status in BUSY + GATEWAY:
                 self.overload = error
             return error
 
@@ -89,13 +89,11 @@ class _Sender:
                 return [reply] * len(requests)
         outcomes = []
         for request, item in zip(requests.values(), items, strict=True):
-            if item is None or item.get("status") in BUSY:
-                outcomes.append((yield from self.outcome(request)))
-                continue
             try:
-                outcomes.append(complete(item, request.index))
+                found: Any = item and complete(item, request.index)
             except EngineError as error:
-                outcomes.append(error)
+                found = None if error.status in BUSY else error
+            outcomes.append(found or (yield from self.outcome(request)))
         return outcomes
 
     def term_vectors(

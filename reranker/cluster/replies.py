@@ -6,7 +6,8 @@ from typing import Any
 from reranker.cluster.plan import Json
 from reranker.errors import EngineError
 
-BUSY = (429, 503)
+BUSY = (429, 503)  # nothing was done
+GATEWAY = (502, 504)  # a proxy lost the engine, which may have done the work
 _BUSY_KINDS = ("rejected_execution_exception", "circuit_breaking_exception")
 _ADVICE = {
     401: "Check the credentials.",
@@ -31,9 +32,11 @@ def complete(reply: Any, index: str) -> Json:
         raise EngineError("The search timed out with only some of its hits. Allow it more time.")
     shards = reply.get("_shards")
     if shards and shards.get("failed"):
-        failure = (shards.get("failures") or [{}])[0]
-        _, reason = _cause(failure.get("reason", "no reason given"))
-        raise EngineError(f"{shards['failed']} of {shards['total']} shards failed: {reason}")
+        failures = shards.get("failures") or [{}]
+        causes = [_cause(failure.get("reason", "no reason given")) for failure in failures]
+        busy = all(kind.endswith(_BUSY_KINDS) for kind, _ in causes)
+        message = f"{shards['failed']} of {shards['total']} shards failed: {causes[0][1]}"
+        raise EngineError(message, status=429 if busy else None)
     if shards and "hits" in reply and shards.get("successful", 0) < shards.get("total", 0):
         answered = f"{shards['successful']} of {shards['total']} shards answered"
         raise EngineError(f"Only {answered}. Check the cluster's health.")

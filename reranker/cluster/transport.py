@@ -9,10 +9,11 @@ from typing import Any
 
 from reranker.cluster.packing import answers
 from reranker.cluster.plan import Alone, Json, Plan, Request, Step, T
-from reranker.cluster.replies import BUSY, complete, from_exception
+from reranker.cluster.replies import BUSY, GATEWAY, complete, from_exception
 from reranker.errors import EngineError, InputError
 
 PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)  # seconds before each retry of a busy engine
+_READING = ("_search", "_msearch", "_termvectors", "_mtermvectors")
 
 
 class _Client:
@@ -121,7 +122,8 @@ def _retried(request: Request) -> Generator[Request | float, Any, Json]:
         try:
             return (yield from _once(request))
         except EngineError as error:
-            if error.status not in BUSY:
+            reads = request.method == "GET" or request.endpoint in _READING
+            if error.status not in BUSY + GATEWAY * reads:
                 raise
         yield pause * random.uniform(0.75, 1.25)
     return (yield from _once(request))

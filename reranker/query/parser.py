@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from reranker.cluster.plan import Json
-from reranker.errors import InputError
+from reranker.errors import InputError, UnsupportedError
 from reranker.query.tree import (
     CHILD_KEYS,
     MATCH_ALL,
@@ -19,7 +19,7 @@ from reranker.query.tree import (
     Wrapper,
     without,
 )
-from reranker.scoring.clause_kinds import READS_SCORE
+from reranker.scoring.clause_kinds import READS_COUNTS, READS_SCORE
 
 JOINS = ("has_child", "has_parent")
 
@@ -81,6 +81,8 @@ def number(value: Any, what: str, least: float = 0.0) -> float:
 def reads_score(script: Any) -> bool:
     """A stored script may, since its source is not in the query."""
     source = script.get("source", "_score") if isinstance(script, dict) else script
+    if "_termStats" in str(source):
+        raise UnsupportedError(f"Cannot rescore: {READS_COUNTS}.")
     return not isinstance(source, str) or bool(READS_SCORE.search(source))
 
 

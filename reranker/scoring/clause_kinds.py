@@ -11,6 +11,7 @@ from reranker.scoring.forest import Op
 LEAF_ENDING = "[PerFieldSimilarity], result of:"
 FILTER = "match on required clause, product of:"
 READS_SCORE = re.compile(r"(?<!\w)(get)?_score\b")
+READS_COUNTS = "a script that reads _termStats has an IDF of its own, which no policy can change"
 
 _OPS = {
     "sum of": Op.SUM,
@@ -31,6 +32,7 @@ _INLINE = re.compile(
     r"type=inline, lang='(?:painless|expression|knn)', idOrCode='(.*)', options=", re.S
 )
 _FUSION = re.compile(r"rrf score:|weighted linear combination|.*(combination|normalization) of:$")
+_FEATURE = re.compile(r"\w+ function on the \S+ field for the ")
 _JOIN = re.compile(r"A match, join value|Score based on join value")
 
 
@@ -68,7 +70,7 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
     if _JOIN.match(text):
         return text, "it omits the joined documents' scores. Use the join as a filter"
     if (nested := _NESTED.match(text)) and nested[1] != "1":
-        if text.endswith("None") or not any(child.get("details") for child in children):
+        if text.endswith("None") or all(not c.get("details") or _of_features(c) for c in children):
             return None
         return text, (
             f"the engine explains only one of the nested documents that matched. {_GIVE_QUERY}"
@@ -76,6 +78,8 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
     if text.endswith(LEAF_ENDING) or text.startswith("weight(CombinedFieldQuery("):
         return None if _is_boolean(children) else (text, _leaf_advice(children))
     inline = _INLINE.search(text) if _SCRIPT.match(text) else None
+    if inline and "_termStats" in inline[1]:
+        return text, READS_COUNTS
     if inline and not READS_SCORE.search(inline[1]):
         return None
     found = next(filter(None, (obstacle(child, depth + 1) for child in children)), None)
@@ -88,6 +92,12 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
 
 _GIVE_QUERY = "Use Reranker.search, or pass the query to Reranker.rerank"
 _UNKNOWN = "we do not know how it combines its BM25 terms. Rerank the query inside it"
+
+
+def _of_features(node: Json) -> bool:
+    """Whether it is made of a sparse vector's weights alone, as a chunk of semantic_text is."""
+    below = [child for child in node.get("details") or [] if child["description"] != FILTER]
+    return bool(_FEATURE.match(node["description"]) or (below and all(map(_of_features, below))))
 
 
 def _is_boolean(children: list[Json]) -> bool:

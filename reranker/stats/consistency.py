@@ -43,6 +43,7 @@ def with_consistent_stats(
             ):
                 return result
         except IndexChanged:
+            index_cache.copies_agree = False
             continue
         except NeedsPointInTime:
             break
@@ -50,15 +51,14 @@ def with_consistent_stats(
             if fresh or not _may_be_outdated(error):
                 raise
     pinned = yield from snapshot(fresh=True)
-    closing = (lambda: None) if pit else (yield from _open_point_in_time(pinned))
 
-    def at_point_in_time() -> Plan[T]:
-        pinned.pit = pit or pinned.pit
-        pinned.version_holds = not pit and (yield from _version_holds(pinned))
-        return (yield from attempt(pinned))
+    def checked(opened: Snapshot) -> Plan[T]:
+        opened.version_holds = not pit and (yield from _version_holds(opened))
+        return (yield from attempt(opened))
 
     try:
-        return (yield from freeing(at_point_in_time(), closing))
+        pinned.pit = pit
+        return (yield from checked(pinned) if pit else at_point_in_time(pinned, checked))
     except IndexChanged as error:
         raise InconsistentError(
             "The engine's statistics for this query disagree with each other even at a point "
@@ -66,16 +66,16 @@ def with_consistent_stats(
         ) from error
 
 
-def freeing(plan: Plan[T], closing: Callable[[], Request | None]) -> Plan[T]:
-    """Runs the plan, and however it ends, closes the scroll or point in time that it used."""
+def at_point_in_time(snapshot: Snapshot, attempt: Callable[[Snapshot], Plan[T]]) -> Plan[T]:
+    """Opens one for the snapshot, and closes it however the attempt ends."""
+    closing = yield from _open_point_in_time(snapshot)
 
     def close() -> Plan[None]:
-        if request := closing():
-            with suppress(EngineError):  # the engine frees it anyway after KEEP_ALIVE
-                yield request
+        with suppress(EngineError):  # the engine frees it anyway after KEEP_ALIVE
+            yield closing()
 
     try:
-        result = yield from plan
+        result = yield from attempt(snapshot)
     except GeneratorExit:  # nothing is left to send a request
         raise
     except BaseException:
@@ -97,14 +97,16 @@ def _may_be_outdated(error: InputError | EngineError) -> bool:
     return error.kind == "index_not_found_exception"
 
 
-def _open_point_in_time(snapshot: Snapshot) -> Plan[Callable[[], Request | None]]:
+def _open_point_in_time(snapshot: Snapshot) -> Plan[Callable[[], Request]]:
     """Gives the request that closes it."""
     name, params = snapshot.name, {"keep_alive": KEEP_ALIVE} | snapshot.copies
-    about = yield Request("GET", "")
-    if about["version"].get("distribution") == "opensearch":
-        params["allow_partial_pit_creation"] = "false"
-        opened = yield Request("POST", "_search/point_in_time", name, None, params)
-        snapshot.pit = opened["pit_id"]
-        return lambda: Request("DELETE", "_search/point_in_time", body={"pit_id": [snapshot.pit]})
-    snapshot.pit = (yield Request("POST", "_pit", name, None, params))["id"]
-    return lambda: Request("DELETE", "_pit", body={"id": snapshot.pit})
+    # Asking which engine this is would take a cluster privilege.
+    try:
+        snapshot.pit = (yield Request("POST", "_pit", name, None, params))["id"]
+        return lambda: Request("DELETE", "_pit", body={"id": snapshot.pit})
+    except EngineError as error:
+        if "no handler found" not in str(error) and error.status not in (401, 404, 405):
+            raise
+    params["allow_partial_pit_creation"] = "false"
+    snapshot.pit = (yield Request("POST", "_search/point_in_time", name, None, params))["pit_id"]
+    return lambda: Request("DELETE", "_search/point_in_time", body={"pit_id": [snapshot.pit]})

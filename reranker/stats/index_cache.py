@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan, Request
+from reranker.stats import role_bonus
 from reranker.stats.cache import Cache
-from reranker.stats.layout import Layout
+from reranker.stats.layout import Index, Layout
 
 if TYPE_CHECKING:
     from reranker.scoring.policy_stats import LiveCounts
@@ -77,6 +78,7 @@ class IndexState:
     layout: Layout
     version: Version
     read_at: float
+    has_role_bonus: bool = False
     analysis: Analysis = field(default_factory=Analysis)  # of analyzers that cannot be reloaded
     leased_analysis: Analysis = field(default_factory=Analysis)  # of any other
     counts: Counts = field(default_factory=Counts)
@@ -101,7 +103,9 @@ class IndexCache:
         self.exact_tokens = exact_tokens
         # Replicas differ in their deleted documents, so all our requests go to the same copies.
         self.preference = f"reranker-{secrets.token_hex(4)}"
-        self.names_scores = self.runs_scripts = True  # until the engine turns out not to
+        # Each holds until the engine shows otherwise.
+        self.names_scores = self.runs_scripts = self.copies_agree = True
+        self.fusions: Cache[Hashable, bool] = Cache(FIELDS)  # whether the engine confirmed each
         self._state: IndexState | None = None
 
     def state(self, *, fresh: bool = False) -> Plan[IndexState]:
@@ -112,23 +116,31 @@ class IndexCache:
         unchanged = state and state.layout.described == described
         layout = state.layout if state and unchanged else Layout(self.name, described)
         version = yield from read_version(layout)
+        had_hits = state and unchanged and any(live for live, _ in state.version)
+        bonus = (
+            state.has_role_bonus
+            if state and had_hits
+            else (yield from role_bonus.is_added(self.name))
+        )
         state = self._state  # another plan or thread may have got here first
         if state is None or state.layout.described != described:
-            state = self._state = IndexState(layout, version, read_at)
+            state = self._state = IndexState(layout, version, read_at, bonus)
         elif state.read_at < read_at or state.version != version:
-            state = self._state = state.renewed(version, read_at)
+            state = self._state = replace(state.renewed(version, read_at), has_role_bonus=bonus)
         return state
 
 
 def read_version(layout: Layout) -> Plan[Version]:
     """It costs little: the engine keeps these replies until the next refresh."""
-    shards = [(index.name, shard) for index in layout.indices for shard in range(index.shards)]
+    shards = [(index, shard) for index in layout.indices for shard in range(index.shards)]
     return tuple((yield from together([_shard_version(*shard) for shard in shards])))
 
 
-def _shard_version(index: str, shard: int) -> Plan[tuple[int, float | None]]:
-    body = {"size": 0, "track_total_hits": True, "aggs": NEWEST}
-    reply = yield Request("POST", "_search", index, body, {"preference": f"_shards:{shard}"})
+def _shard_version(index: Index, shard: int) -> Plan[tuple[int, float | None]]:
+    body: Json = {"size": 0, "track_total_hits": True}
+    if index.numbered:  # otherwise an update shows only in the field's totals
+        body["aggs"] = NEWEST
+    reply = yield Request("POST", "_search", index.name, body, {"preference": f"_shards:{shard}"})
     newest = reply.get("aggregations", {}).get("newest", {})  # none if the shard has just gone
     return reply["hits"]["total"]["value"], newest.get("value")
 

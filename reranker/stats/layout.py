@@ -52,6 +52,9 @@ class Index:
     fields: dict[str, Field]
     filters: list[Json]  # of the aliases that lead to it; a document must pass one
     routed: bool  # an alias searches only some of its shards
+    replicated: bool  # it may have copies, which can differ in their deleted documents
+    needs_routing: bool
+    numbered: bool  # its documents have sequence numbers
 
 
 class Layout:
@@ -64,6 +67,7 @@ class Layout:
         self.most_hits = min(index.most_hits for index in self.indices)
         self.filtered = any(index.filters for index in self.indices)
         self.routed = any(index.routed for index in self.indices)
+        self.numbered = all(index.numbered for index in self.indices)
         every = [field for index in self.indices for field in index.fields.values()]
         # Where the indices disagree on a field's type, the one with terms is the one that scores.
         self.fields = {f.name: f for f in sorted(every, key=lambda field: field.has_terms)}
@@ -108,6 +112,10 @@ class Layout:
             return query
         alike = [i.name for i in self.indices if name in i.fields and i.fields[name].has_terms]
         return {"bool": {"must": query, "filter": {"terms": {"_index": alike}}}}
+
+    def random(self, seed: int) -> Json:
+        """The options of a random_score, which takes a seed only beside a field."""
+        return {"seed": seed, "field": "_seq_no"} if self.numbered else {}
 
     def text_fields(self) -> list[str]:
         """Those that a plain `match` can search."""
@@ -182,6 +190,9 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
         fields,
         [alias["filter"] for alias in aliases] if all("filter" in a for a in aliases) else [],
         any("search_routing" in alias for alias in aliases),
+        settings.get("number_of_replicas") != "0",
+        bool(mapping.get("_routing", {}).get("required")),
+        settings.get("disable_sequence_numbers") != "true",
     )
 
 

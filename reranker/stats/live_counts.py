@@ -3,7 +3,7 @@
 from collections import Counter
 
 from reranker.cluster.plan import Json, Plan, Request
-from reranker.errors import LimitError, UnsupportedError
+from reranker.errors import EngineError, LimitError, UnsupportedError
 from reranker.query.tree import MATCH_ALL
 from reranker.scoring.policy_stats import LiveCounts
 from reranker.stats import scan, term_stats
@@ -31,12 +31,11 @@ def live_counts(snapshot: Snapshot, field: str) -> Plan[LiveCounts]:
 
 
 def _read(snapshot: Snapshot, field: str, totals: FieldStats) -> Plan[LiveCounts]:
-    stats = yield Request("GET", "_stats/docs", snapshot.name)
-    deleted = stats["_all"]["total"].get("docs", {}).get("deleted")
-    if deleted or snapshot.layout.filtered or not snapshot.version_holds:
+    live = yield from snapshot.count(MATCH_ALL, index_wide=False)
+    whole = snapshot.version_holds and not snapshot.layout.filtered
+    if not (whole and (yield from _counts_only_these(snapshot, live))):
         counts = yield from _recounted(snapshot, field, totals)
     else:
-        live = yield from snapshot.count(MATCH_ALL, index_wide=False)
         counts = LiveCounts(live, totals.tokens / max(live, 1), None)
         # A merge may have just dropped the deleted documents that the totals include.
         if not (snapshot.partial or totals.agrees((yield from term_stats.totals(snapshot, field)))):
@@ -44,6 +43,20 @@ def _read(snapshot: Snapshot, field: str, totals: FieldStats) -> Plan[LiveCounts
     if not snapshot.pit and (yield from read_version(snapshot.layout)) != snapshot.state.version:
         raise IndexChanged
     return counts
+
+
+def _counts_only_these(snapshot: Snapshot, live: int) -> Plan[bool]:
+    """Whether the engine is known to count no deleted document, and none that a role hides."""
+    try:
+        stats = (yield Request("GET", "_stats/docs", snapshot.name))["_all"]
+    except EngineError as error:
+        if error.status not in (403, 404, 410):  # it takes a privilege, and serverless lacks it
+            raise
+        return False
+    nested = any(field.nested for field in snapshot.layout.fields.values())  # these count too
+    hidden = stats["primaries"].get("docs", {}).get("count", 0) > live
+    deleted = stats["total"].get("docs", {}).get("deleted")
+    return not deleted and (nested or snapshot.partial or not hidden)
 
 
 def _recounted(snapshot: Snapshot, field: str, totals: FieldStats) -> Plan[LiveCounts]:

@@ -1,16 +1,18 @@
 """The one scan of a field's text: it reads `_source`, and has the engine tokenize it."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from reranker.cluster.plan import Json, Plan, Request
+from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
 from reranker.stats import analyzers
-from reranker.stats.consistency import freeing
+from reranker.stats.consistency import at_point_in_time
 from reranker.stats.documents import values_at
 from reranker.stats.index_cache import FieldStats
 from reranker.stats.layout import Field
-from reranker.stats.snapshot import KEEP_ALIVE, Snapshot
+from reranker.stats.snapshot import Snapshot
 from reranker.stats.term_vectors import Ask, Shard, term_vectors
 
 TOKENS_PER_PAGE = 200_000
@@ -46,23 +48,16 @@ def scan(
     size = int(tokens_per_page / max(totals.average, 1))
     size = min(max(size, 1), 4_000, snapshot.layout.most_hits)
     body = {"query": query, "size": size, "_source": paths}
-    if snapshot.pit:
-        return (yield from snapshot.each_page(body, handle, index_wide=False))
-    params = {"scroll": KEEP_ALIVE} | snapshot.copies
-    reply = yield Request("POST", "_search", snapshot.name, {"sort": "_doc"} | body, params)
 
-    def pages() -> Plan[None]:
-        nonlocal reply
-        while hits := reply["hits"]["hits"]:
-            yield from handle(hits)
-            more = {"scroll_id": reply["_scroll_id"], "scroll": KEEP_ALIVE}
-            reply = yield Request("POST", "_search/scroll", body=more)
+    # Not a scroll: some services have none, and with OpenSearch 3.5's k-NN plugin, clearing one
+    # leaves the shard unable to read any source.
+    def pages(seen: Snapshot) -> Plan[None]:
+        # The count keeps us from chasing a writer.
+        most = math.inf if seen.pit else (yield from seen.count(query, index_wide=False))
+        yield from seen.each_page(body, handle, most, index_wide=False)
 
-    def closing() -> Request | None:
-        body = {"scroll_id": [reply.get("_scroll_id")]}
-        return Request("DELETE", "_search/scroll", body=body) if "_scroll_id" in reply else None
-
-    return (yield from freeing(pages(), closing))
+    stable = snapshot.pit or snapshot.layout.numbered
+    yield from pages(snapshot) if stable else at_point_in_time(replace(snapshot), pages)
 
 
 def tokenized(
@@ -73,7 +68,7 @@ def tokenized(
     for at, hit in enumerate(hits):
         field = _field_of(snapshot, hit["_index"], name)
         if field and (values := _values_of(hit, field)):
-            asks[at] = Ask(Shard(hit["_index"], 0, str(at)), field, values)
+            asks[at] = Ask(Shard(hit["_index"], 0, "0"), field, values)
     vectors = yield from term_vectors(snapshot, list(asks.values()), places=places)
     found = dict(zip(asks, vectors, strict=True))
     return [found[at]["terms"] if at in found else {} for at in range(len(hits))]

@@ -10,6 +10,7 @@ from reranker.errors import EngineError, RejectedQueryError
 from reranker.query.index_wide import NEVER
 from reranker.query.tree import MATCH_ALL
 from reranker.scoring.rescoring import Key, Verified, key_of
+from reranker.stats import role_bonus
 from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexState
 from reranker.stats.layout import Layout
 
@@ -74,13 +75,17 @@ class Snapshot:
         checking_version: bool = False,
     ) -> Plan[Json]:
         """With `checking_version`, a small index also shows in the reply if it has been written."""
-        params = (params or {}) | (_INDEX_WIDE if index_wide else {})
+        # Beside a knn, Elasticsearch uses index-wide statistics and refuses to be asked for them.
+        params = (params or {}) | (_INDEX_WIDE if index_wide and "knn" not in body else {})
         body = body | self.context
         self.version_checked = checking_version and self._can_check_version_in_passing
         if self.version_checked:
             body["aggs"] = {"all": {"global": {}, "aggs": NEWEST}}
+        body = self._filtered(body) if self.pit else body
+        asked, drowned = body, self.state.has_role_bonus and role_bonus.drowned(body)
+        body = drowned or body
         if self.pit:
-            body = self._filtered(body) | {"pit": {"id": self.pit, "keep_alive": KEEP_ALIVE}}
+            body = body | {"pit": {"id": self.pit, "keep_alive": KEEP_ALIVE}}
             request = Request("POST", "_search", "", body, params)
         else:
             request = Request("POST", "_search", self.name, body, params | self.copies)
@@ -104,7 +109,7 @@ class Snapshot:
             newest = max((number for _, number in version if number is not None), default=None)
             if (live["doc_count"], live["newest"]["value"]) != (sum(n for n, _ in version), newest):
                 raise IndexChanged
-        return reply
+        return role_bonus.restored(asked, reply) if drowned else reply
 
     def hits(self, body: Json, *, index_wide: bool = True) -> Plan[list[Json]]:
         """Just the hits, with no source unless the body asks for it."""
@@ -125,12 +130,16 @@ class Snapshot:
         *,
         index_wide: bool = True,
     ) -> Plan[None]:
-        """Hands a sorted search's pages to `handle`, at the point in time, until `most` hits."""
-        if not self.pit:
+        """Hands a sorted search's pages to `handle`, until `most` hits.
+
+        With no point in time, only the order of writing holds from one page to the next.
+        """
+        if not self.pit and "sort" in body:
             raise NeedsPointInTime
         seen: set[Key] = set()
+        last_key = "_doc" if self.pit else "_seq_no"
         size = max(body["size"], 2 * self.layout.shards)  # a page may repeat a hit of each shard
-        body = body | {"size": size, "sort": [*body.get("sort", ()), "_doc"]}
+        body = body | {"size": size, "sort": [*body.get("sort", ()), last_key]}
         while len(seen) < most:
             hits = yield from self.hits(body, index_wide=index_wide)
             yield from handle([hit for hit in hits if key_of(hit) not in seen])
@@ -164,11 +173,12 @@ class Snapshot:
     def _can_check_version_in_passing(self) -> bool:
         """It takes a pass over every document, which on a small index is less than a round trip."""
         whole = self.rests_on_version and not (self.partial or self.layout.filtered)
+        whole &= self.layout.numbered and not self.state.has_role_bonus
         return whole and sum(live for live, _ in self.state.version) <= _SMALL_INDEX
 
     def _filtered(self, body: Json) -> Json:
         """OpenSearch forgets an alias's filter under a point in time."""
-        if not self.layout.filtered:
+        if not self.layout.filtered or self.name != self.layout.name:
             return body
         visible = [
             {"bool": {"filter": [{"term": {"_index": index.name}}, passing]}}

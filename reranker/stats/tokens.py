@@ -50,7 +50,7 @@ def _read(snapshot: Snapshot, text: Text, pieces: list[str]) -> Plan[list[Tokens
     asks = [Ask(shard, field, " ".join(pieces), text.analyzer) for shard, field in shards]
     try:
         vectors = yield from term_vectors(
-            snapshot, asks if counts else asks[:1], counts=counts, places=True
+            snapshot, asks if counts else asks[:1], counts=counts, places=True, guess=True
         )
     except EngineError as error:
         if "pars" not in error.kind and error.kind != "illegal_argument_exception":

@@ -156,7 +156,7 @@ def _words(
     share = 1.0
     if not whole:
         share = min(max(SAMPLE_TOKENS / totals.tokens, LEAST_SAMPLE / totals.documents), 1.0)
-        draw = {"random_score": {"seed": SEED, "field": "_seq_no"}, "boost_mode": "replace"}
+        draw = {"random_score": snapshot.layout.random(SEED), "boost_mode": "replace"}
         query = {"function_score": {"query": query, "min_score": 1 - share} | draw}
     yield from scan.scan(snapshot, query, paths, totals, collect)
     return sorted(words), share

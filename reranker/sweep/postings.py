@@ -64,7 +64,7 @@ def read_postings(
 
     postings = sum(min(n for _, n in source.words) for source in sources if source.words)
     solvable = all(counters.values()) and all(each.k1 for each in similarities.values())
-    if only is None and solvable and postings <= most:
+    if only is None and solvable and snapshot.layout.numbered and postings <= most:
         try:
             return (yield from read(ScriptReader))
         except EngineError as error:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -19,7 +19,7 @@ from reranker.scoring.idf import Floats
 from reranker.stats import scan, term_stats
 from reranker.stats.probes import Similarity
 from reranker.stats.snapshot import IndexChanged, Snapshot
-from reranker.stats.term_vectors import VERBATIM, Ask, Shard, term_vectors
+from reranker.stats.term_vectors import VERBATIM, Ask, Shard, on_shard, term_vectors
 from reranker.sweep.formula import NoFormula, Source
 
 Matches: TypeAlias = tuple[Ints, Floats]  # documents, and a score or a frequency for each
@@ -69,7 +69,7 @@ class _Reader(ABC):
     documents: int
 
     def __init__(self, snapshot: Snapshot, shard: Shard, wanted: Wanted) -> None:
-        self.snapshot = replace(snapshot, routing=shard.routing)
+        self.snapshot = on_shard(snapshot, shard)
         self.shard, self.wanted = shard, wanted
         self.lengths: dict[str, Floats] = {}
         self.numbers: dict[str, int] = {}

@@ -45,7 +45,7 @@ def rewritten(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
     except lucene.Unreadable:
         return Rewritten(Opaque(clause))
     except EngineError as error:
-        if "profile" not in str(error):  # it is refused under document-level security
+        if "profil" not in str(error).lower():  # it is refused under document-level security
             raise
         return Rewritten(Opaque(clause))
 

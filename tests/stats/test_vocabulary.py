@@ -29,7 +29,7 @@ def test_it_is_read_when_needed_then_kept_then_renewed(engine_url, client, index
     with proxy(engine_url) as front, connect(front.url) as watched:
 
         def scans():
-            return sum("scroll=" in call.target for call in front.calls)
+            return sum(b'"sort":["_seq_no"]' in call.body for call in front.calls)
 
         reranker = Reranker(watched, index_name)
         assert (reranker.search("elm", "epsilon").mean_idf, scans()) == ({}, 0)

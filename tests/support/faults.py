@@ -72,3 +72,26 @@ def searching_with(*, partial, **options):
         return forward(call)
 
     return intercept
+
+
+def rejected_shard(call, forward):
+    """A search's reply is a 200, in which one shard's queue was full."""
+    reply = forward(call)
+    data = reply.json()
+    for search in data.get("responses", [data])[-1:]:
+        if "hits" in search:
+            failures = [{"shard": 0, "reason": error_body(429)["error"]}]
+            search["_shards"] |= {"failed": 1, "failures": failures}
+    return Reply.of(data, reply.status)
+
+
+def unsteady(call, forward):
+    """Outside a point in time, every ranking seems to come from an index with one more shard."""
+    reply = forward(call)
+    if b"dfs_query" not in call.target.encode() + call.body or b'"pit":' in call.body:
+        return reply
+    data = reply.json()
+    for search in data.get("responses", [data]):
+        if shards := search.get("_shards"):
+            shards |= {"total": shards["total"] + 1, "successful": shards["total"] + 1}
+    return Reply.of(data, reply.status)

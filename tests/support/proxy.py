@@ -4,10 +4,12 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import urllib3
+from urllib3.exceptions import NewConnectionError
 
 HOP_HEADERS = {"connection", "content-length", "host", "transfer-encoding", "accept-encoding"}
 
@@ -46,6 +48,12 @@ class Proxy:
 
 def unchanged(call, forward):
     return forward(call)
+
+
+def all_of(*intercepts):
+    return lambda call, forward: reduce(
+        lambda inner, outer: partial(outer, forward=inner), intercepts, forward
+    )(call)
 
 
 def as_elasticsearch(call, forward):
@@ -96,7 +104,7 @@ def proxy(upstream, intercept=unchanged, tls=None):
         do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
         def handle(self):
-            with suppress(ConnectionError):  # the client hung up
+            with suppress(ConnectionError, NewConnectionError):  # either side is gone
                 super().handle()
 
     class Server(ThreadingHTTPServer):

@@ -132,7 +132,7 @@ def test_scores_and_text_give_the_same_frequencies(engine_url, forests, made, la
     assert any(b"scripted_metric" in call.body for call in front.calls)
     with proxy(engine_url) as front, connect(front.url) as client:
         assert Reranker(client, index).sweep(*made, ["raw", "clipped"]) == from_text
-    assert not any("scroll" in call.target for call in front.calls)
+    assert not any(b'"sort":"_doc"' in call.body for call in front.calls)
 
 
 def two_fields(text, title, tie):

@@ -116,12 +116,15 @@ class Comparing:
 
 def engine_name() -> Plan[str]:
     try:
-        version = (yield Request("GET", ""))["version"]
+        about = yield Request("GET", "")
     except EngineError as error:
         if error.status not in (403, 404):  # it needs a cluster privilege, and serverless lacks it
             raise
         return "engine of unknown version"
-    name = "OpenSearch" if version.get("distribution") == "opensearch" else "Elasticsearch"
+    version = about["version"]
+    name = "OpenSearch" if "OpenSearch" in about.get("tagline", "") else "Elasticsearch"
+    if name == "OpenSearch" and "distribution" not in version:
+        return name  # in its compatibility mode, the number is Elasticsearch's
     return f"{name} {version['number'].removesuffix('-SNAPSHOT')}"
 
 

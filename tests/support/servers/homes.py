@@ -15,11 +15,8 @@ from reranker.launch.install import HOME, JAVA_HOME, installed
 ELASTICSEARCH_8 = "8.19.21"
 ELASTICSEARCH_9 = "9.5.3"
 SOURCES = Path(__file__).with_name("java")
-# The security plugin is published for no release that conda-forge has; 2.19.4 is the nearest.
-PLUGINS = {
-    "2.19": {"opensearch-knn": "2.19.1.0", "opensearch-security": "2.19.4.0"},
-    "3.5": {"opensearch-knn": "3.5.0.0"},
-}
+KNN = {"2.19": "2.19.1.0", "3.5": "3.5.0.0"}
+SECURED = "2.19.4"  # the security plugin is published for no release that conda-forge has
 _DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:2.8"
 
 
@@ -53,26 +50,42 @@ def elasticsearch_9():
             jar.rename(module / jar.name)
         _describe(module, "org.elasticsearch.transport.netty4.Netty4Plugin", ELASTICSEARCH_9)
         _add_stand_ins(home, ELASTICSEARCH_9)
-        _compile(home, ["Main"], home / "lib" / "main.jar")
+        _compile(home, "Main", home / "lib" / "main.jar")
 
     return _cached(f"elasticsearch-{ELASTICSEARCH_9}", build)
 
 
-def opensearch(version, *plugins):
+def opensearch_with_knn(version):
     def build(home):
         shutil.copytree(installed(version) / HOME, home)
-        (server,) = (home / "lib").glob("opensearch-[0-9]*.jar")
-        for plugin in plugins:
-            release, folder = PLUGINS[version][plugin], home / "plugins" / plugin
-            _unzip(f"org.opensearch.plugin:{plugin}:{release}", folder)
-            with (folder / "plugin-descriptor.properties").open("a") as descriptor:
-                descriptor.write(f"\nopensearch.version={server.stem.split('-')[1]}\n")
+        _unzip(f"org.opensearch.plugin:opensearch-knn:{KNN[version]}", home / "plugins" / "knn")
 
-    return _cached("-".join(["opensearch", version, *plugins]), build)
+    return _cached(f"opensearch-{version}-knn", build)
+
+
+def opensearch_with_security():
+    """conda-forge's modules, around the server of the plugin's own release."""
+
+    def build(home):
+        shutil.copytree(installed("2.19") / HOME, home)
+        _copy_with_dependencies([f"org.opensearch:opensearch:{SECURED}"], home.parent / "lib")
+        for jar in (home.parent / "lib").iterdir():
+            for older in (home / "lib").glob(f"{jar.stem.rpartition('-')[0]}-[0-9]*.jar"):
+                older.unlink()
+            jar.rename(home / "lib" / jar.name)
+        shutil.rmtree(home / "modules" / "test-delayed-aggs")  # a release refuses to load it
+        for path in home.glob("modules/*/plugin-descriptor.properties"):
+            path.write_text(f"{path.read_text()}\nopensearch.version={SECURED}\n")
+        plugin = f"org.opensearch.plugin:opensearch-security:{SECURED}.0"
+        _unzip(plugin, home / "plugins" / "opensearch-security")
+
+    return _cached(f"opensearch-{SECURED}-security", build)
 
 
 def _cached(name, build):
-    recipe = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(SOURCES.iterdir())])
+    recipe = b"".join(
+        path.read_bytes() for path in [Path(__file__), *sorted(SOURCES.rglob("*.java"))]
+    )
     home = cache_folder() / "tests" / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}"
     home.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{home}.lock"):
@@ -86,7 +99,7 @@ def _cached(name, build):
 def _add_stand_ins(home, version):
     module, plugin = home / "modules" / "stand-ins", f"StandIns{version[0]}"
     module.mkdir()
-    _compile(home, [plugin, "StandIns", "Root", "TokenCount"], module / "stand-ins.jar")
+    _compile(home, plugin, module / "stand-ins.jar")
     _describe(module, f"standins.{plugin}", version)
 
 
@@ -103,8 +116,9 @@ def _describe(module, classname, version):
     (module / "plugin-descriptor.properties").write_text("".join(lines))
 
 
-def _compile(home, classes, jar):
-    tools, sources = java_home() / "bin", [SOURCES / f"{name}.java" for name in classes]
+def _compile(home, name, jar):
+    """The class, and those that it uses."""
+    tools, sources = java_home() / "bin", ["-sourcepath", SOURCES, *SOURCES.rglob(f"{name}.java")]
     with tempfile.TemporaryDirectory() as built:
         options = ["--release", "21", "-proc:none", "-cp", home / "lib" / "*", "-d", built]
         subprocess.run([tools / "javac", *options, *sources], check=True)
@@ -132,4 +146,5 @@ def _copy_with_dependencies(artifacts, folder):
 
 def _maven(goal, folder, *options):
     command = ["mvn", "--batch-mode", "--quiet", f"{_DEPENDENCY_PLUGIN}:{goal}", *options]
-    subprocess.run(command, cwd=folder, check=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -23,6 +23,7 @@ import urllib3
 from reranker.launch.folders import AS_ROOT
 from reranker.launch.process import ENGINE_USER
 from tests.support.processes import eventually
+from tests.support.proxy import proxy
 from tests.support.servers import homes, security
 
 # The quick compiler alone: a test run is over before the optimising one has paid for itself.
@@ -43,14 +44,14 @@ SERVERS = {
     "es8": Server(
         "elasticsearch", homes.elasticsearch_8, "2.19", {"xpack.security.enabled": False}
     ),
-    "os3": Server("opensearch", partial(homes.opensearch, "3.5", "opensearch-knn"), "3.5"),
-    "os2": Server("opensearch", partial(homes.opensearch, "2.19", "opensearch-knn"), "2.19"),
+    "os3": Server("opensearch", partial(homes.opensearch_with_knn, "3.5"), "3.5"),
+    "os2": Server("opensearch", partial(homes.opensearch_with_knn, "2.19"), "2.19"),
     "es8-secured": Server(
         "elasticsearch", homes.elasticsearch_8, "2.19", secure=security.for_elasticsearch
     ),
     "os2-secured": Server(
         "opensearch",
-        partial(homes.opensearch, "2.19", "opensearch-security"),
+        homes.opensearch_with_security,
         "2.19",
         # The mode that old clients need, in which GET / claims to be Elasticsearch 7.10.
         {"compatibility.override_main_response_version": True},
@@ -97,6 +98,8 @@ def _cluster(server):
                 (folder / kind).mkdir()
         for path in [top, *top.rglob("*")] if AS_ROOT else ():
             os.chown(path, ENGINE_USER["user"], ENGINE_USER["group"])
+        if server.secure is security.for_elasticsearch:
+            url = stack.enter_context(proxy(url, security.as_administrator)).url
         nodes = [stack.enter_context(_node(server, home, folder)) for folder in folders]
 
         def answers():

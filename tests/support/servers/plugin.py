@@ -14,6 +14,7 @@ _NEEDS = {
     "analysis-common": r"Unknown (tokenizer|filter|char_filter|analyzer) type \[\w+\]"
     r"|failed to find (global )?(tokenizer|filter|char_filter) under (name )?\[\w+\]",
     "mapper-extras": r"type \[(search_as_you_type|match_only_text|rank_features?|scaled_float)\]",
+    "lang-mustache": r"uri \[\S*/_(render|search|msearch)/template|lang \[mustache",
     "parent-join": r"type \[join\]",
     "reindex": r"uri \[\S*/_(reindex|delete_by_query|update_by_query)",
     "rank-eval": r"uri \[\S*/_rank_eval",

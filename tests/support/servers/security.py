@@ -1,16 +1,32 @@
 """Switches each engine's security on, and makes users who have one role each."""
 
+import hashlib
 import json
 import secrets
+from base64 import b64encode
 from contextlib import contextmanager
 
 import trustme
 
+_PASSWORD = secrets.token_urlsafe(24)
+
+
+def as_administrator(call, forward):
+    """Elasticsearch would give an anonymous administrator's role to every user."""
+    header = b64encode(f"admin:{_PASSWORD}".encode()).decode()
+    call.headers.setdefault("authorization", f"Basic {header}")
+    return forward(call)
+
 
 def for_elasticsearch(config):
+    salt = secrets.token_bytes(32)
+    key = hashlib.pbkdf2_hmac("sha512", _PASSWORD.encode(), salt, 1000, 32)
+    (config / "users").write_bytes(
+        b"admin:{PBKDF2}1000$%s$%s\n" % (b64encode(salt), b64encode(key))
+    )
+    (config / "users_roles").write_text("superuser:admin\n")
     return {
         "xpack.security.enabled": True,
-        "xpack.security.authc.anonymous.roles": "superuser",
         "xpack.security.authc.password_hashing.algorithm": "bcrypt4",
         "xpack.license.self_generated.type": "trial",  # for document-level security
     }

@@ -7,7 +7,11 @@ import org.apache.lucene.analysis.Analyzer;
 import org.apache.lucene.analysis.cjk.CJKAnalyzer;
 import org.apache.lucene.analysis.de.GermanAnalyzer;
 import org.apache.lucene.analysis.en.EnglishAnalyzer;
+import org.apache.lucene.analysis.es.SpanishAnalyzer;
 import org.apache.lucene.analysis.fr.FrenchAnalyzer;
+import org.apache.lucene.analysis.it.ItalianAnalyzer;
+import org.apache.lucene.analysis.nl.DutchAnalyzer;
+import org.apache.lucene.analysis.pt.PortugueseAnalyzer;
 import org.apache.lucene.analysis.ru.RussianAnalyzer;
 import org.elasticsearch.index.analysis.PreBuiltAnalyzerProviderFactory;
 import org.elasticsearch.index.mapper.FieldMapper;
@@ -32,10 +36,14 @@ public abstract class StandIns extends Plugin implements ActionPlugin, AnalysisP
     public List<PreBuiltAnalyzerProviderFactory> getPreBuiltAnalyzerProviderFactories() {
         return List.of(
             named("cjk", CJKAnalyzer::new),
+            named("dutch", DutchAnalyzer::new),
             named("english", EnglishAnalyzer::new),
             named("french", FrenchAnalyzer::new),
             named("german", GermanAnalyzer::new),
-            named("russian", RussianAnalyzer::new)
+            named("italian", ItalianAnalyzer::new),
+            named("portuguese", PortugueseAnalyzer::new),
+            named("russian", RussianAnalyzer::new),
+            named("spanish", SpanishAnalyzer::new)
         );
     }
 
