@@ -28,6 +28,7 @@ class Explanation(Struct, frozen=True):
     terms: list[TermScore]
     lacks: list[str]  # the query's other terms
     places: dict[str, Place]  # its score and exact rank, by policy
+    legs: dict[str, dict[str, Place]] = {}  # of a hybrid query: the same in each, by its name
 
 
 def explanation(evidence: Evidence, id_: str) -> Explanation:
@@ -59,7 +60,11 @@ def explanation(evidence: Evidence, id_: str) -> Explanation:
     held = {query.terms[match.term].text for match in document.matches}
     lacks = list(dict.fromkeys(term.text for term in query.terms if term.text not in held))
     places = {name: document.places[name] for name in shown}
-    return Explanation(document.index, document.id, document.title, terms, lacks, places)
+    legs = {
+        leg.name: {name: document.legs[name][number] for name in shown}
+        for number, leg in enumerate(query.hybrid.legs if query.hybrid else ())
+    }
+    return Explanation(document.index, document.id, document.title, terms, lacks, places, legs)
 
 
 def _on_shard(counts: tuple[int, int] | None) -> dict[str, float]:

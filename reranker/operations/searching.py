@@ -1,7 +1,6 @@
 """`rerank`, `search` and `search_many`."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, Unpack
 
 from reranker.cluster.batch import together
@@ -12,7 +11,8 @@ from reranker.query.body import CONTEXT, BodyOptions, Query
 from reranker.scoring.policy import PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
 from reranker.stats.consistency import with_consistent_stats
-from reranker.topk import reranking
+from reranker.stats.snapshot import Snapshot
+from reranker.topk import hybrid, reranking
 from reranker.topk import search as searches
 
 _SEARCHES_PER_BATCH = 100
@@ -82,10 +82,16 @@ def _search(
     routing, preference = (_text(key, body.pop(key, None)) for key in ("routing", "preference"))
     request = target.request((yield from searches.rendered(query)), body, window)
     chosen = as_policy(policy, unmatched=unmatched)
+
+    def attempt(snapshot: Snapshot) -> Plan[Ranking]:
+        way = hybrid if hybrid.is_hybrid(request, snapshot.layout) else searches
+        plan: Plan[Ranking] = way.search(snapshot, request, chosen, batched=batched)
+        return plan
+
     return (
         yield from with_consistent_stats(
             target.index_cache,
-            partial(searches.search, request=request, policy=chosen, batched=batched),
+            attempt,
             routing,
             preference,
             context=request.part(CONTEXT),

@@ -61,6 +61,7 @@ class BodyOptions(TypedDict, total=False):
     knn: _Object | Sequence[_Object] | None
     retriever: _Object | None
     rank: _Object | None
+    search_pipeline: str | _Object | None
 
 
 _RENAMED = {"from_": "from", "source": "_source", "aggregations": "aggs"}
@@ -201,7 +202,8 @@ def is_template(query: object) -> bool:
 def chosen_by_old_score(name: str) -> UnsupportedError:
     if name in ("hybrid", "rank", "retriever"):
         return UnsupportedError(
-            f"With {name}, a score depends on the other hits. Compare the lexical query alone."
+            f"With {name}, a score depends on the other hits. Give the whole body to search or "
+            f"compare, with {name} at its top."
         )
     return UnsupportedError(
         f"With {name}, the engine's own order chooses the candidates, so no policy has an exact "

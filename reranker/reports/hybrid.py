@@ -2,8 +2,10 @@
 
 from reranker.comparison.evidence import Place, QueryEvidence
 from reranker.comparison.findings import Comparison
-from reranker.comparison.wording import rank_text
+from reranker.comparison.wording import rank_text, significant
 from reranker.reports.tables import Grid
+
+_OUTSIDE = "\N{EN DASH}"  # not among the hits that the leg hands to the fusion
 
 
 def survival_grid(comparison: Comparison) -> Grid:
@@ -47,5 +49,8 @@ def legs_grids(comparison: Comparison, query: QueryEvidence, ranks: int) -> list
 
 
 def leg_rank(place: Place) -> str:
-    """A dash for a document that is not among the hits that the leg hands to the fusion."""
-    return rank_text(place, 0) if place.rank else "\N{EN DASH}"
+    return rank_text(place, 0) if place.rank else _OUTSIDE
+
+
+def leg_score(place: Place) -> str:
+    return _OUTSIDE if place.score is None else significant(place.score, 5)

@@ -7,6 +7,7 @@ from reranker.audit.findings import Audit, FieldAudit
 from reranker.comparison.wording import listing, quote
 from reranker.explain import Explanation, TermScore
 from reranker.export import Export
+from reranker.reports.hybrid import leg_rank, leg_score
 from reranker.reports.outline import Block, Paragraph
 from reranker.reports.tables import Grid
 from reranker.reports.text import count, percent, printable, rank_text, shorten, significant
@@ -53,7 +54,13 @@ def explanation_blocks(explanation: Explanation) -> Iterator[Block]:
         for n, t in zip(names, terms, strict=True)
     ]
     rest = {p: (at.score or 0) - sum(t.contribution[p] for t in terms) for p, at in places.items()}
-    if any(abs(value) > 1e-5 * max(abs(places[p].score or 0), 1) for p, value in rest.items()):
+    if explanation.legs:  # the terms add up to the lexical legs' scores, not to the fused one
+        rows += [
+            [f"  {leg} {what}", *(cell(at[p]) for p in places)]
+            for leg, at in explanation.legs.items()
+            for what, cell in {"score": leg_score, "rank": leg_rank}.items()
+        ]
+    elif any(abs(value) > 1e-5 * max(abs(places[p].score or 0), 1) for p, value in rest.items()):
         rows.append(["(not BM25)", *(significant(value, 5) for value in rest.values())])
     scores = ["none" if at.score is None else significant(at.score, 5) for at in places.values()]
     rows += [["= score", *scores], ["  rank", *(rank_text(at, 1) for at in places.values())]]

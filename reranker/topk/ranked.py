@@ -59,7 +59,7 @@ def prepare(snapshot: Snapshot, request: Search, policies: list[Policy]) -> Plan
     trees = [scoring_query.scoring_tree(request, layout)]
     trees += [scoring_query.rescore_tree(rescorer, layout) for rescorer in request.rescorers]
     for tree in trees if request.window is None else ():
-        scoring_query.refuse_unprovable(request, tree)
+        scoring_query.refuse_unprovable(request, tree, layout)
     texts = (node for tree in trees for node in walk(tree) if isinstance(node, Text))
     if layout.shards > 1 and len(trees) > 1 and any(map(may_blend, texts)):
         # Shards pool one n for each term, and a later query's takes the place of an earlier one's.

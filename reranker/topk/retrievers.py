@@ -1,6 +1,6 @@
 """A hybrid search as a tree of legs, and Elasticsearch's ways to write one."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, LimitError, UnsupportedError
 from reranker.limits import MAX_RANK
+from reranker.stats.layout import Layout
 from reranker.topk import fusion
 from reranker.topk.fusion import Fusion
 
@@ -47,6 +48,18 @@ class Fused:
     def __post_init__(self) -> None:
         if self.window > MAX_RANK:
             raise LimitError(f"A fusion's window can be at most {MAX_RANK:,}.")
+
+    @property
+    def shape(self) -> Hashable:
+        """What searches share that differ only in their legs."""
+        inner = tuple(
+            part.shape if isinstance(part, Fused) else (*part.body,) for part in self.parts
+        )
+        return self.fusion, self.reach, inner
+
+    def pools(self, layout: Layout) -> int:
+        """How many windows of each leg take part."""
+        return layout.shards if self.reach == "shard" else 1
 
     def legs(self) -> Iterator[tuple[Leg, "Fused"]]:
         """Each leg however deep, with the fusion that takes its hits."""

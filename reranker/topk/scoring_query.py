@@ -11,9 +11,10 @@ from reranker.query.body import CHOOSERS, Rescorer, Search, chosen_by_old_score
 from reranker.query.index_wide import NO_TERM, counting, undecidable
 from reranker.query.parser import JOINS, listed
 from reranker.query.tree import MATCH_ALL, Bool, Node, Text, Wrapper, rebuilt, to_dsl, walk, without
+from reranker.query.vectors import as_constants, depends_on_size
 from reranker.stats.layout import Layout
 
-_CHOOSING_CLAUSES = ("knn", "neural", "hybrid", "rule", "pinned")
+_CHOOSING_CLAUSES = ("hybrid", "rule", "pinned")
 
 
 def user_tree(request: Search, layout: Layout) -> Node:
@@ -24,7 +25,7 @@ def user_tree(request: Search, layout: Layout) -> Node:
         for name in query.body if len(query.body) == 1 else ():
             if not (name.startswith("_") or name in _runtime(request) or layout.may_have(name)):
                 raise layout.no_field(name)
-    return _without_token_counts(query, layout)
+    return _fitted(query, layout)
 
 
 def scoring_tree(request: Search, layout: Layout) -> Node:
@@ -39,7 +40,7 @@ def scoring_tree(request: Search, layout: Layout) -> Node:
 
 
 def rescore_tree(rescorer: Rescorer, layout: Layout) -> Node:
-    return index_wide(without_inner_hits(_without_token_counts(rescorer.query, layout)), layout)
+    return index_wide(without_inner_hits(_fitted(rescorer.query, layout)), layout)
 
 
 def index_wide(tree: Node, layout: Layout) -> Node:
@@ -63,10 +64,16 @@ def with_names_of(other: Json, query: Json) -> Json:
     return {"bool": {"must": query, "filter": {"bool": {"filter": MATCH_ALL, "should": other}}}}
 
 
-def refuse_unprovable(request: Search, tree: Node) -> None:
+def refuse_unprovable(request: Search, tree: Node, layout: Layout) -> None:
     """Some clauses would only show in hits that we may never fetch."""
     for name in request.part(CHOOSERS):
         raise chosen_by_old_score(name)
+    for node in walk(tree, filters=True):
+        if isinstance(node, Text) and depends_on_size(node, layout):
+            raise UnsupportedError(
+                f"The nearest neighbours of this {node.kind} depend on the request's size. Give "
+                "it a k, or make it a leg of an rrf or linear retriever."
+            )
     for node in walk(tree):
         if isinstance(node, Text) and node.kind in _CHOOSING_CLAUSES:
             raise chosen_by_old_score(node.kind)
@@ -102,6 +109,10 @@ def without_inner_hits(node: Node) -> Node:
     if isinstance(node, Wrapper) and "inner_hits" in node.options:
         return replace(node, options=without(node.options, "inner_hits"))
     return node
+
+
+def _fitted(node: Node, layout: Layout) -> Node:
+    return as_constants(_without_token_counts(node, layout), layout)
 
 
 def _without_token_counts(node: Node, layout: Layout) -> Node:

@@ -185,11 +185,3 @@ def test_a_wrapper_is_not_a_term(over, engine):
     }
     hit = reranker.search(query, "raw")[0]
     assert [hit.engine_score, hit.score] == engine(3 * 0.445831, 3 * 0.510826 / 2.2)
-
-
-@pytest.mark.parametrize(
-    "body", [{"hybrid": {"queries": []}}, {"query": {"match_all": {}}, "rank": {"rrf": {}}}]
-)
-def test_fused_searches_are_refused(over, body):
-    with pytest.raises(UnsupportedError, match="lexical"):
-        over("oak").search(body, "raw")

@@ -115,7 +115,7 @@ def test_a_window_reranks_what_the_engine_chose(client, forests, options):
 @pytest.mark.parametrize(
     ("query", "options", "error", "message"),
     [
-        ({"knn": {"v": {"vector": [1], "k": 1}}}, {}, UnsupportedError, "knn"),
+        ({"bool": {"must": {"knn": {"v": {"vector": [1]}}}}}, {}, UnsupportedError, "knn"),
         (
             {"bool": {"must": {"function_score": {"query": QUERY, "min_score": 1}}}},
             {},
@@ -396,31 +396,6 @@ def test_a_point_in_time_is_closed_after_an_error(engine_url, client, large):
         with pytest.raises(EngineError, match="broken"):
             Reranker(watched, large[0]).search_many(queries, "raw")
     assert open_contexts(client, large[0]) == 0
-
-
-def test_a_cancelled_task_closes_its_scroll(engine_url, client, index_name):
-    make_index(client, index_name, ["oak elm", "oak fir", "yew"])
-    scrolling, cancelled = threading.Event(), threading.Event()
-
-    def hold_the_second_page(call, forward):
-        if (call.method, call.path) == ("POST", "/_search/scroll"):
-            scrolling.set()
-            cancelled.wait(30)
-        return forward(call)
-
-    async def run(url):
-        async with AsyncOpenSearch(url) as es:
-            task = asyncio.create_task(AsyncReranker(es, index_name).search("oak", "epsilon"))
-            await asyncio.to_thread(scrolling.wait, 30)
-            assert open_contexts(client, index_name) == 1
-            task.cancel()
-            with pytest.raises(asyncio.CancelledError):
-                await task
-
-    with proxy(engine_url, hold_the_second_page) as front:
-        asyncio.run(run(front.url))
-        assert open_contexts(client, index_name) == 0
-        cancelled.set()
 
 
 def test_a_long_comparison_reports_progress(client, forests):

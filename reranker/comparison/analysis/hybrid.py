@@ -32,7 +32,7 @@ def fusion_notes(queries: list[QueryEvidence]) -> Iterator[Note]:
         whose = (
             "Our fusion reproduced the engine's own result first."
             if proved
-            else "This engine cannot run that fusion, so it is ours, in every column."
+            else "The fusion is ours, in every column: this engine could not run it as a check."
         )
         text = f"The scores of {count(number, 'hybrid query', 'hybrid queries')} are {words}."
         yield Note("fusion", f"{text} Only lexical legs follow a policy. {whose}")

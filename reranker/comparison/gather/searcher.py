@@ -9,6 +9,7 @@ import msgspec
 from reranker.cluster.plan import Plan
 from reranker.comparison.evidence import QueryEvidence
 from reranker.comparison.gather.columns import Columns
+from reranker.comparison.gather.hybrid_evidence import gathered
 from reranker.comparison.gather.plain import plain_side
 from reranker.comparison.gather.query_evidence import QueryGatherer, Statistics
 from reranker.comparison.merging import Side
@@ -81,7 +82,7 @@ class Searcher:
             keys,
             self.marks,
         )
-        return (yield from gatherer.run(id_, text))
+        return (yield from gathered(gatherer, id_, text))
 
 
 def label(query: Query) -> str:

@@ -1,0 +1,62 @@
+"""A hybrid `search` against its legs sent plain in one `_msearch`.
+
+`python -m benchmarks.hybrid URL` needs an engine with vectors, and the `embeddings` extra. It
+builds the index of docs/examples/scifact_hybrid.py there.
+"""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+from opensearchpy import OpenSearch
+
+from benchmarks.corpora import DATA
+from benchmarks.timing import interleaved, milliseconds, ratios, table
+from docs.examples.scifact_hybrid import build, embed
+from reranker import Reranker
+from reranker.inputs.queries import read_queries
+
+INDEX = "scifact-hybrid"
+POLICIES = ("clipped", "epsilon", "raw")
+WARM_UP = 150
+DETAILS = {"_source": ["text"]}
+
+
+def rows(client: OpenSearch) -> Iterator[list[str]]:
+    texts = list(read_queries(DATA / "scifact" / "queries.jsonl").values())
+    claims = list(zip(texts, embed(texts), strict=True))
+    opensearch = "OpenSearch" in client.info()["tagline"]
+
+    def legs(window: int, claim: tuple[str, list[float]]) -> tuple[dict, dict]:
+        knn = {"field": "vector", "query_vector": claim[1], "k": window, "num_candidates": 100}
+        return {"query": {"match": {"text": claim[0]}}}, {"knn": knn}
+
+    def plain(window: int, claim: tuple[str, list[float]]) -> None:
+        lexical, nearest = legs(window, claim)
+        if opensearch:
+            knn = {"vector": claim[1], "k": window, "method_parameters": {"ef_search": 100}}
+            nearest = {"query": {"knn": {"vector": knn}}}
+        size = DETAILS | {"size": window}
+        client.msearch(index=INDEX, body=[{}, lexical | size, {}, nearest | size])
+
+    def ours(papers: Reranker, policy: str, form: str, window: int, claim: tuple) -> None:
+        lexical, nearest = legs(window, claim)
+        fusion = {"retrievers": [{"standard": lexical}, nearest], "rank_window_size": window}
+        body = {"retriever": {"rrf": fusion}} if form == "rrf" else lexical | nearest
+        papers.search(body | DETAILS, policy)
+
+    for form, window in [("rrf", 10), ("rrf", 50), ("rrf", 100), ("knn", 10), ("knn", 50)]:
+        ways = {p: partial(ours, Reranker(client, INDEX), p, form, window) for p in POLICIES}
+        ways["plain"] = partial(plain, window)
+        interleaved(ways, claims[:WARM_UP])
+        times = interleaved(ways, claims[WARM_UP:])
+        against = (ratios(times[policy], times["plain"]) for policy in POLICIES)
+        yield [f"`{form}`", str(window), milliseconds(times["plain"]), *against]
+
+
+if __name__ == "__main__":
+    engine = OpenSearch(sys.argv[1], timeout=600)
+    if not engine.indices.exists(index=INDEX):
+        build(engine, INDEX, DATA / "scifact")
+    header = ["form", "window", "legs, ms", *(f"`{policy}`" for policy in POLICIES)]
+    table("A hybrid `search` of new text, as a multiple of its legs", header, rows(engine))

@@ -1,0 +1,166 @@
+"""The hits of one leg of a hybrid search: under a policy, or just as the engine scores them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+
+from reranker.cluster.batch import together
+from reranker.cluster.plan import Json, Plan
+from reranker.errors import UnsupportedError
+from reranker.query.body import Search
+from reranker.query.tree import MATCH_ALL, Text, walk, without
+from reranker.query.vectors import depends_on_size, is_vector_search
+from reranker.scoring.policy import Policy
+from reranker.scoring.policy_stats import PolicyStats
+from reranker.scoring.rescoring import Key, key_of
+from reranker.stats.documents import any_of
+from reranker.stats.snapshot import Snapshot
+from reranker.stats.term_vectors import Shard, on_shard, shards_of
+from reranker.topk.details import with_inner_hits
+from reranker.topk.fusion import Ranked
+from reranker.topk.mean_error import order_holds
+from reranker.topk.ranked import Asking, Prepared, prepare, ranked
+from reranker.topk.retrievers import Fused, Leg
+from reranker.topk.scorer import Scorer
+
+UNRANKED = 0  # the rank of a document that was scored on request, and is below the leg's window
+# A sum reads its query this many times as deep as is wanted. Few of the nearest neighbours that
+# are further down could then reach the top, and only those take another request.
+_DEPTH_OF_SUM = 3
+_MOST_WITH_DETAILS = 30  # hits; for a longer leg, one more request for the page costs less
+
+
+@dataclass
+class LegHits:
+    ranked: list[Ranked[Key]]
+    raw: list[Json]  # as the engine sent them
+    exact: bool = True
+    stats: PolicyStats = field(default_factory=PolicyStats)
+    scorer: Scorer | None = None  # under a policy
+    reply: Json | None = None  # set if the hits hold the details that the search asks for
+
+    @staticmethod
+    def of(hits: list[Json], scores: Iterable[float]) -> "LegHits":
+        pairs = enumerate(zip(hits, scores, strict=True), 1)
+        return LegHits([Ranked(key_of(hit), score, rank) for rank, (hit, score) in pairs], hits)
+
+
+class LegSearch:
+    """`whole` is the hybrid search, and `parent` the fusion that takes this leg's hits."""
+
+    def __init__(self, snapshot: Snapshot, whole: Search, leg: Leg, parent: Fused) -> None:
+        self.snapshot, self.parent, self.body = snapshot, parent, dict(leg.body)
+        if parent.reach != "index" and "query" in self.body:  # elsewhere it follows the fusion
+            self.body |= whole.part(("post_filter",))
+        layout, query = snapshot.layout, whole.query
+        deeper = parent.reach == "all" and not (
+            isinstance(query, Text) and depends_on_size(query, layout)
+        )
+        self.size = min(
+            parent.window * (_DEPTH_OF_SUM if deeper else parent.pools(layout)), layout.most_hits
+        )
+        self.request: Search | None = None  # of a lexical leg
+        self._prepared: Prepared | None = None
+        if knn := self.body.get("knn"):
+            self.size = knn["k"] if parent.reach == "all" else self.size
+            self.name = leg.name or "knn"
+            self._for_opensearch(knn)
+            return
+        body = without(self.body, "search_pipeline") | {"size": self.size}
+        window = whole.window and max(whole.window, self.size)
+        request = Search.of(body, {}, None, window, whole.budget)
+        self.name = leg.name or next(iter(self.body["query"]))
+        assert not isinstance(request.query, str)
+        texts = [node for node in walk(request.query) if isinstance(node, Text)]
+        if not all(is_vector_search(text, snapshot.layout) for text in texts):
+            self.request = request
+            if with_inner_hits(request):
+                raise UnsupportedError("A lexical leg cannot have inner_hits. Drop them.")
+
+    def prepare(self, policies: list[Policy]) -> Plan[None]:
+        if self.request:
+            self._prepared = yield from prepare(self.snapshot, self.request, policies)
+
+    def under(self, policy: Policy, details: Json, *, batched: bool) -> Plan[LegHits]:
+        """A lexical leg's true top, on index-wide statistics."""
+        assert self._prepared
+        details = details if self._is_short and self._prepared.request.window is None else {}
+        asking = Asking(details, batched=batched)
+        found = yield from ranked(self.snapshot, self._prepared, policy, asking)
+        query, page = found.scorer.query, found.page
+        hits = LegHits.of([c.hit for c in page], (c.score + query.offset for c in page))
+        exact = self._prepared.provable and (yield from order_holds(self._prepared, found))
+        reply = found.top.reply if details else None
+        scorer = found.scorer.without_details()
+        return replace(hits, exact=exact, stats=query.stats, scorer=scorer, reply=reply)
+
+    def plain(self, details: Json) -> Plan[LegHits]:
+        """The hits that the engine's own fusion would take."""
+        snapshot, layout, reply = self.snapshot, self.snapshot.layout, None
+        if self.parent.pools(layout) == 1 or snapshot.partial:
+            details = details if self._is_short else {}
+            body = self.body | {"size": self.size, "_source": False, "track_total_hits": False}
+            found = yield from snapshot.search(
+                body | details, index_wide=self.parent.reach == "all"
+            )
+            hits, reply = found["hits"]["hits"], found if details else None
+        else:
+            shards = yield from together([shards_of(snapshot, index) for index in layout.indices])
+            pools = yield from together([self._on_shard(one) for some in shards for one in some])
+            hits = sorted((hit for pool in pools for hit in pool), key=lambda hit: -hit["_score"])
+        return replace(LegHits.of(hits, (hit["_score"] or 0.0 for hit in hits)), reply=reply)
+
+    def extended(self, hits: LegHits, keys: Collection[Key]) -> Plan[LegHits]:
+        """The hits, and after them those of the documents that match further down."""
+        missing = sorted(set(keys) - {hit.key for hit in hits.ranked})
+        if not missing or len(hits.ranked) < self.size:
+            return hits
+        if scorer := hits.scorer:
+            matching = yield from scorer.matching(missing)
+            scores = {key: found.score + scorer.query.offset for key, found in matching.items()}
+        else:
+            # In pages of the leg's own size, on which a vector clause's hits may depend.
+            pages = (missing[at : at + self.size] for at in range(0, len(missing), self.size))
+            bodies = (self._only(any_of(self.snapshot, page), self.size) for page in pages)
+            found = yield from together([*map(self.snapshot.hits, bodies)])
+            scores = {key_of(hit): hit["_score"] for page in found for hit in page}
+        more = [Ranked(key, score, UNRANKED) for key, score in scores.items()]
+        return replace(hits, ranked=[*hits.ranked, *more])
+
+    @property
+    def _is_short(self) -> bool:
+        plain = not self.request or (self.request.by_score_alone and not self.request.rescorers)
+        return plain and self.size <= _MOST_WITH_DETAILS
+
+    def _on_shard(self, shard: Shard) -> Plan[list[Json]]:
+        body = self._only({"term": {"_index": shard.index}}, self.parent.window)
+        hits = yield from on_shard(self.snapshot, shard).hits(body, index_wide=False)
+        return [hit | {"_pool_rank": rank} for rank, hit in enumerate(hits, 1)]
+
+    def _only(self, passing: Json, size: int) -> Json:
+        """A post_filter changes no score, and no choice of nearest neighbours."""
+        both = [passing, self.body.get("post_filter", MATCH_ALL)]
+        return self.body | {"size": size, "post_filter": {"bool": {"filter": both}}}
+
+    def _for_opensearch(self, knn: Json) -> None:
+        """There a search for nearest neighbours is a query, and its k is for each shard."""
+        mapped = self.snapshot.layout.fields.get(str(knn.get("field")))
+        if not mapped or mapped.type != "knn_vector":
+            return
+        for option in knn.keys() - {
+            "field",
+            "query_vector",
+            "k",
+            "num_candidates",
+            "filter",
+            "boost",
+        }:
+            raise UnsupportedError(
+                f"OpenSearch's knn has no {option}. Write a knn or neural query."
+            )
+        options = {"vector": knn.get("query_vector"), "k": knn["k"], "boost": knn.get("boost", 1)}
+        if "num_candidates" in knn:
+            options["method_parameters"] = {"ef_search": knn["num_candidates"]}
+        if "filter" in knn:
+            options["filter"] = {"bool": {"filter": knn["filter"]}}
+        self.body = without(self.body, "knn") | {"query": {"knn": {mapped.name: options}}}
+        self.size = min(self.size, knn["k"])

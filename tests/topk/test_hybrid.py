@@ -1,0 +1,369 @@
+"""Hybrid searches, against a brute force of each leg and an independent fusion.
+
+Where an engine lacks a kind of fusion, the same tests show that ours does without it.
+"""
+
+import json
+import uuid
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from reranker import InputError, ParityError, Reranker, UnsupportedError
+from reranker.cluster.connect import connect
+from reranker.reports.report import Report
+from tests.support import vectors
+from tests.support.brute_force import BruteForce
+from tests.support.corpora import RULES, has_factor
+from tests.support.proxy import Reply, proxy
+
+SOURCES = vectors.documents()
+MATCH = {"match": {"text": "oak elm yew"}}
+POINT = vectors.vector("query")
+KNN = {"field": "vector", "query_vector": POINT, "k": 20, "num_candidates": 200}
+NEAR = {"function_score": {"field_value_factor": {"field": "near"}, "boost_mode": "replace"}}
+BY_NEAR = dict(sorted(((id, s["near"]) for id, s in SOURCES.items()), key=lambda p: -p[1]))
+RECENT = {"range": {"year": {"gte": 1960}}}
+each_policy = pytest.mark.parametrize("policy", ["lucene", "raw", "clipped", "epsilon"])
+
+
+@pytest.fixture(scope="module")
+def built(client):
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    names = {n: vectors.make_vector_index(client, f"{name}-{n}", SOURCES, n) for n in (1, 3)}
+    yield names
+    client.indices.delete(index=",".join(names.values()))
+
+
+@pytest.fixture(params=[1, 3], ids=["one shard", "three shards"])
+def papers(request, client, built):
+    return Reranker(client, built[request.param])
+
+
+@pytest.fixture(scope="module")
+def legs(client):
+    """`lexical(policy)` and `other` are the right hits of each leg, best first."""
+    truth = BruteForce(SOURCES, ["text"], has_factor(client))
+
+    def lexical(policy, query=MATCH):
+        return {id: score for id, score, _ in truth.ranking(query, RULES[policy])}
+
+    if vectors.has_vectors(client):
+        other = vectors.nearest(SOURCES, POINT, len(SOURCES))
+        return SimpleNamespace(lexical=lexical, other=other, retriever={"knn": KNN})
+    return SimpleNamespace(lexical=lexical, other=BY_NEAR, retriever={"standard": {"query": NEAR}})
+
+
+def first(scores, count):
+    return dict(list(scores.items())[:count])
+
+
+def recent(scores):
+    return {id: score for id, score in scores.items() if SOURCES[id]["year"] >= 1960}
+
+
+def rrf(legs, **options):
+    retrievers = [{"standard": {"query": MATCH}}, legs.retriever]
+    return {"retriever": {"rrf": {"retrievers": retrievers, "rank_window_size": 20} | options}}
+
+
+def hybrid(processor=None, **options):
+    pipeline = {"phase_results_processors": [processor or {"normalization-processor": {}}]}
+    query = {"hybrid": {"queries": [MATCH, NEAR], "pagination_depth": 15} | options}
+    return {"query": query, "search_pipeline": pipeline}
+
+
+def assert_is_top(ranking, expected, offset=0, size=10):
+    best = sorted(expected.values(), reverse=True)[offset : offset + size]
+    assert ranking.exact
+    assert [hit.score for hit in ranking] == pytest.approx(best, rel=1e-4, abs=1e-6)
+    assert [expected[hit.id] for hit in ranking] == pytest.approx(best, rel=1e-4, abs=1e-6)
+
+
+@each_policy
+def test_rrf(papers, legs, policy):
+    expected = vectors.rrf([first(legs.lexical(policy), 20), first(legs.other, 20)], 5)
+    ranking = papers.search(rrf(legs, rank_constant=5), policy)
+    assert_is_top(ranking, expected)
+    assert [hit.source["text"] for hit in ranking] == [SOURCES[hit.id]["text"] for hit in ranking]
+
+
+@each_policy
+def test_linear_with_a_filter_and_a_second_page(papers, legs, policy):
+    parts = [
+        {"retriever": {"standard": {"query": MATCH}}, "weight": 2, "normalizer": "minmax"},
+        {"retriever": legs.retriever, "normalizer": "minmax"},
+    ]
+    body = {
+        "retriever": {"linear": {"retrievers": parts, "rank_window_size": 20, "filter": RECENT}}
+    }
+    tops = [first(recent(leg), 20) for leg in (legs.lexical(policy), legs.other)]
+    ranking = papers.search(body, policy, from_=4, size=5)
+    assert_is_top(ranking, vectors.min_max_sum(tops, [2, 1]), offset=4, size=5)
+    assert ranking[0].rank == 5
+
+
+def test_a_fusion_inside_a_fusion(papers, legs):
+    lexical = [{"retriever": {"standard": {"query": MATCH}}, "normalizer": "minmax"}]
+    inner = {"linear": {"retrievers": lexical, "rank_window_size": 20}}
+    body = rrf(legs, retrievers=[inner, legs.retriever])
+    expected = vectors.rrf([first(legs.lexical("classic"), 20), first(legs.other, 20)])
+    assert_is_top(papers.search(body, "classic"), expected)
+
+
+@each_policy
+@pytest.mark.parametrize("narrowed", [False, True])
+def test_a_knn_beside_a_query(client, built, papers, legs, policy, narrowed):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    expected = legs.lexical(policy)
+    for id, score in first(legs.other, 20).items():
+        expected[id] = expected.get(id, 0) + 3 * score
+    body = {"query": MATCH, "knn": KNN | {"boost": 3}} | (
+        {"post_filter": RECENT} if narrowed else {}
+    )
+    assert_is_top(papers.search(body, policy), recent(expected) if narrowed else expected)
+
+
+@each_policy
+def test_opensearchs_hybrid_query(client, built, legs, policy):
+    weights = {"combination": {"parameters": {"weights": [0.3, 0.7]}}}
+    tops = [first(legs.lexical(policy), 15), first(BY_NEAR, 15)]
+    ranking = Reranker(client, built[1]).search(
+        hybrid({"normalization-processor": weights}), policy
+    )
+    assert_is_top(ranking, vectors.min_max_sum(tops, [0.3, 0.7], least=0.001))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        hybrid(),
+        hybrid(filter=RECENT),
+        hybrid(filter=RECENT, queries=[{"bool": {"should": [MATCH]}}, NEAR]),
+        hybrid() | {"post_filter": RECENT},
+        hybrid() | {"min_score": 0.45},
+        hybrid({"score-ranker-processor": {}}),
+        hybrid({"normalization-processor": {"normalization": {"technique": "z_score"}}}),
+    ],
+    ids=["plain", "filter", "filtered bool", "post_filter", "min_score", "rrf", "z_score"],
+)
+def test_the_report_says_whose_fusion_it_is(client, papers, body):
+    report = papers.compare([body], ["clipped"])
+    proved = vectors.has_plugin(client, "hybrid")
+    assert report.comparison.evidence.queries[0].hybrid.proved == proved
+    assert ("reproduced the engine's" if proved else "fusion is ours") in " ".join(
+        str(report).split()
+    )
+
+
+def test_elasticsearchs_own_fusions_are_reproduced(client, papers, legs):
+    if vectors.is_opensearch(client):
+        pytest.xfail("they are Elasticsearch's")
+    summed = {"query": MATCH, "knn": KNN}
+    bodies = [
+        summed,
+        summed | {"post_filter": RECENT},
+        summed | {"min_score": 1},
+        {"knn": KNN, "size": 3},
+    ]
+    fusions = [rrf(legs), rrf(legs, filter=RECENT)]
+    fusions += [rrf(legs) | {"post_filter": RECENT}, rrf(legs) | {"min_score": 0.016}]
+    evidence = papers.compare([*bodies, *fusions], ["clipped"]).comparison.evidence
+    has_rrf = client.info()["version"]["number"].startswith("9.")  # see servers/java
+    assert evidence.failures == []
+    assert [query.hybrid.proved for query in evidence.queries] == [True] * 4 + [has_rrf] * 4
+
+
+def test_a_stored_pipeline(client, built, index_name):
+    if not vectors.has_plugin(client, "hybrid"):
+        pytest.xfail("needs the neural-search plugin")
+    papers, body = Reranker(client, built[1]), hybrid({"score-ranker-processor": {}})
+    path = f"/_search/pipeline/{index_name}"
+    client.transport.perform_request("PUT", path, body=body["search_pipeline"])
+    named = papers.search(body["query"], search_pipeline=index_name)
+    client.transport.perform_request("DELETE", path)
+    assert list(map(repr, named)) == list(map(repr, papers.search(body)))
+
+
+def test_a_pipeline_is_found_by_name_or_as_the_indexs_default(engine_url, built):
+    """No published artifact can store a fusing pipeline, so a proxy does."""
+    body = hybrid()
+
+    def storing(call, forward):
+        if call.path.startswith("/_search/pipeline/"):
+            found = call.path.endswith("/mine")
+            return Reply.of(
+                {"mine": body["search_pipeline"]} if found else {}, 200 if found else 404
+            )
+        reply = forward(call)
+        if (call.method, call.path) == ("GET", f"/{built[1]}"):
+            described = reply.json()
+            described[built[1]]["settings"]["index"]["search"] = {"default_pipeline": "mine"}
+            return Reply.of(described)
+        return reply
+
+    with proxy(engine_url, storing) as front, connect(front.url) as client:
+        papers = Reranker(client, built[1])
+        inline = repr(papers.search(body))
+        assert repr(papers.search(body["query"], search_pipeline="mine")) == inline
+        assert repr(papers.search(body["query"])) == inline
+        with pytest.raises(InputError, match="no search pipeline 'theirs'"):
+            papers.search(body["query"], search_pipeline="theirs")
+
+
+def test_a_fusion_that_is_not_the_engines_is_an_error(engine_url, built, legs):
+    def fusing_otherwise(call, forward):
+        lines = [json.loads(line) for line in call.body.splitlines()]
+        lines = [{"query": NEAR} if "retriever" in line else line for line in lines]
+        return forward(replace(call, body="".join(json.dumps(x) + "\n" for x in lines).encode()))
+
+    error = pytest.raises(ParityError, match="is not the engine's: it scores")
+    with proxy(engine_url, fusing_otherwise) as front, error:
+        Reranker(connect(front.url), built[1]).search(rrf(legs))
+
+
+def test_the_engine_is_asked_to_fuse_only_once(engine_url, built, legs):
+    with proxy(engine_url) as front, connect(front.url) as client:
+        papers = Reranker(client, built[1])
+        papers.search(rrf(legs))
+        assert any(b'"rrf"' in call.body for call in front.calls)
+        front.calls.clear()
+        papers.search(rrf(legs), "classic")
+        assert not any(b'"rrf"' in call.body for call in front.calls)
+
+
+def test_details_totals_and_aggregations(papers, legs):
+    ranking = papers.search(
+        rrf(legs),
+        source=["year"],
+        highlight={"fields": {"text": {}}},
+        aggs={"years": {"value_count": {"field": "year"}}},
+        track_total_hits=True,
+    )
+    other = first(legs.other, 20) if "knn" in legs.retriever else legs.other
+    reply, matching = ranking.to_response(), {*legs.lexical("clipped"), *other}
+    assert (
+        reply["hits"]["total"]["value"] == reply["aggregations"]["years"]["value"] == len(matching)
+    )
+    for hit in ranking:
+        assert hit.source == {"year": SOURCES[hit.id]["year"]}
+        assert bool(hit.highlight) == (hit.id in legs.lexical("clipped"))
+
+
+def test_a_post_filter_acts_on_a_retrievers_fused_list(papers, legs):
+    fused = vectors.rrf([first(legs.lexical("clipped"), 20), first(legs.other, 20)])
+    ranking = papers.search(rrf(legs), post_filter=RECENT, size=3)
+    assert_is_top(ranking, recent(fused), size=3)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"sort": "year"}, UnsupportedError, "Drop sort"),
+        ({"collapse": {"field": "year"}}, UnsupportedError, "Drop collapse"),
+        ({"size": 30}, InputError, "rank_window_size must be at least"),
+    ],
+)
+def test_what_a_fusion_cannot_take_gets_one_line(client, built, legs, options, error, words):
+    with pytest.raises(error, match=words):
+        Reranker(client, built[1]).search(rrf(legs), **options)
+
+
+def test_a_window_is_not_exact(papers, legs):
+    assert not papers.search(rrf(legs), window=30).exact
+
+
+def test_a_report_gives_ranks_in_each_leg_and_what_survives(client, built, legs, tmp_path):
+    fusion = rrf(legs)["retriever"]["rrf"] | {"normalizer": "minmax"}  # rrf would tie at the cut
+    report = Reranker(client, built[1]).compare(
+        {"q": {"retriever": {"linear": fusion}}}, ["clipped"]
+    )
+    (query,) = report.comparison.evidence.queries
+    lists = {p: [[*legs.lexical(p)][:20], [*legs.other][:20]] for p in ("lucene", "clipped")}
+    for document in query.documents:
+        for column, policy in {"engine": "lucene", "clipped": "clipped"}.items():
+            ranks = [
+                leg.index(document.id) + 1 if document.id in leg else None for leg in lists[policy]
+            ]
+            for rank, place in zip(ranks, document.legs[column], strict=True):
+                assert place.rank == rank
+    tops = {p: [first(legs.lexical(p), 20), first(legs.other, 20)] for p in lists}
+    fused = {p: vectors.min_max_sum(some, [1, 1]) for p, some in tops.items()}
+    before, after = (sorted(f, key=lambda id: -f[id])[:10] for f in fused.values())
+    survival = report.summary["clipped"].survival
+    assert (
+        survival.lexical_replaced
+        == len({*lists["clipped"][0][:10]} - {*lists["lucene"][0][:10]})
+        > 0
+    )
+    assert survival.fused_replaced == len({*after} - {*before}) > 0
+    for format in ("terminal", "markdown"):
+        assert "Rank in each leg" in report.render(format) and "survives" in report.render(format)
+    report.save(tmp_path / "report.json")
+    assert Report.load(tmp_path / "report.json").comparison == report.comparison
+
+
+def test_explain_gives_a_documents_terms_legs_and_fused_rank(papers, legs):
+    lexical = legs.lexical("clipped")
+    fused = vectors.rrf([first(lexical, 20), first(legs.other, 20)])
+    id = [*lexical][4]
+    found = papers.explain(rrf(legs), id, ["clipped"])
+    assert found.places["clipped"].score == pytest.approx(fused[id])
+    assert sum(term.contribution["clipped"] for term in found.terms) == pytest.approx(
+        lexical[id], rel=1e-5
+    )
+    assert next(iter(found.legs.values()))["clipped"].rank == 5
+
+
+def test_explain_finds_a_deep_rank_in_a_sum(client, papers, legs):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    expected = legs.lexical("classic")
+    for id, score in first(legs.other, 20).items():
+        expected[id] = expected.get(id, 0) + score
+    id = sorted(expected, key=lambda id: -expected[id])[44]
+    assert (
+        papers.explain({"query": MATCH, "knn": KNN}, id, ["classic"]).places["classic"].rank == 45
+    )
+
+
+def test_a_knn_clause_is_a_constant_only_with_a_k_of_its_own(client, built, legs):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    papers, sized = Reranker(client, built[1]), {"knn": {"field": "vector", "query_vector": POINT}}
+    clause = {
+        "knn": {"vector": {"vector": POINT, "k": 20}} if vectors.is_opensearch(client) else KNN
+    }
+    expected = legs.lexical("classic")
+    for id, score in first(legs.other, 20).items():
+        expected[id] = expected.get(id, 0) + score
+    assert_is_top(papers.search({"bool": {"should": [MATCH, clause]}}, "classic"), expected)
+    with pytest.raises(UnsupportedError, match="Give it a k"):
+        papers.search({"bool": {"should": [MATCH, sized]}})
+
+
+@pytest.mark.parametrize(
+    "clause", [{"match": {"meaning": "oak"}}, {"semantic": {"field": "meaning"}}]
+)
+def test_a_dense_semantic_field_is_never_part_of_an_exact_query(engine_url, built, clause):
+    """Elastic does not publish the module, so a proxy adds such a field to the mapping."""
+
+    def with_the_field(call, forward):
+        reply = forward(call)
+        if (call.method, call.path) != ("GET", f"/{built[1]}"):
+            return reply
+        described = reply.json()
+        field = {"type": "semantic_text", "model_settings": {"task_type": "text_embedding"}}
+        described[built[1]]["mappings"]["properties"]["meaning"] = field
+        return Reply.of(described)
+
+    with proxy(engine_url, with_the_field) as front, pytest.raises(UnsupportedError, match="a leg"):
+        Reranker(connect(front.url), built[1]).search({"bool": {"should": [MATCH, clause]}})
+
+
+def test_the_mean_leaves_a_vector_index_readable(client, built):
+    """With OpenSearch 3.5's k-NN plugin, a scroll would not."""
+    assert Reranker(client, built[1]).search(MATCH, "epsilon").mean_idf
+    assert client.search(index=built[1])["hits"]["hits"][0]["_source"]
