@@ -20,6 +20,10 @@ from tests.support.servers.nodes import SERVERS
 __all__ = ["forests", "public_index"]
 
 DEFAULT_ENGINES = list(PACKAGES)
+ENGINE_FACING = tuple(
+    f"tests/{path}"
+    for path in ("cluster/", "scoring/", "topk/test_exact", "topk/test_hybrid", "topk/test_field")
+)
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -31,6 +35,12 @@ def pytest_addoption(parser):
         f"os2, which need Maven; repeatable (default: {' and '.join(DEFAULT_ENGINES)})",
     )
     parser.addoption(
+        "--briefly",
+        action="append",
+        default=[],
+        help="one of those engines, on which to run only the tests that depend most on it",
+    )
+    parser.addoption(
         "--secured",
         action="append",
         help="two nodes with security on: es8-secured, os2-secured or the URL of one; repeatable",
@@ -40,6 +50,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.pluginmanager.register(servers)
     config.addinivalue_line("markers", "secured: runs on each --secured cluster")
+    config.addinivalue_line("markers", "embeddings: needs the extra of that name, and a model")
     config.addinivalue_line("markers", "integration: runs on each engine")
     config.addinivalue_line("markers", "container: needs --engine IMAGE and a container runtime")
 
@@ -53,6 +64,15 @@ def pytest_itemcollected(item):
 
 def _engines(config):
     return config.getoption("engine") or DEFAULT_ENGINES
+
+
+def pytest_collection_modifyitems(config, items):
+    def left_out(item):
+        engine = item.callspec.params.get("engine_url") if hasattr(item, "callspec") else None
+        return engine in config.getoption("briefly") and not item.nodeid.startswith(ENGINE_FACING)
+
+    config.hook.pytest_deselected(items=[item for item in items if left_out(item)])
+    items[:] = [item for item in items if not left_out(item)]
 
 
 def _images(config):
