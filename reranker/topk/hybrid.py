@@ -124,7 +124,7 @@ class Hybrid:
         yield from self._fetch_fixed({})
         plans: list[Plan[Any]] = [search.plain({}) for search in self.lexical.values()]
         *found, theirs = yield from together([*plans, self._engines_own()])
-        legs = self._fixed | dict(zip(self.lexical, found, strict=True))
+        legs: dict[Leg, Any] = self._fixed | dict(zip(self.lexical, found, strict=True))
         ours = yield from self._outcome(legs, also)
         if theirs is not None and self._mismatch(ours, theirs) and self.fused.reach == "shard":
             # Before 3.5, OpenSearch fuses each hit's rank on its own shard.
