@@ -63,7 +63,7 @@ def overhead(corpus: Corpus) -> None:
 
 async def load(url: str, corpus: Corpus, seconds: float) -> list[tuple[float, int, float]]:
     """Each search's end since the start, its status and its seconds."""
-    texts, outcomes = cycle(corpus.generated(20_000, seed=4)), []
+    texts, outcomes = cycle(corpus.generated(5_000, seed=4)), []
     start = time.perf_counter()
 
     async def connection() -> None:
@@ -93,15 +93,15 @@ def throughput(corpus: Corpus) -> None:
         return [name, *figures, ", ".join(memory)]
 
     def rows():
-        asyncio.run(load(corpus.url, corpus, 10))
-        yield asyncio.run(row("the engine", corpus.url, None, 20))
+        asyncio.run(load(corpus.url, corpus, 20))  # to warm the engine up
         for workers in (1, 2):
             with serving(corpus.url, "--workers", workers) as server:
                 name = f"served, `--workers {workers}`"
                 yield asyncio.run(row(name, server.url, server.process.pid, 60))
+        yield asyncio.run(row("the engine", corpus.url, None, 20))
 
     header = ["through", "searches a second", "median / 95th, ms", "errors", "MB at each quarter"]
-    table(f"{CONNECTIONS} connections for a minute, under clipped", header, rows())
+    table(f"{CONNECTIONS} connections, 5,000 texts in turn, under clipped", header, rows())
 
 
 def outage(corpus: Corpus, directory: EngineDirectory) -> None:

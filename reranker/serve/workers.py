@@ -61,6 +61,7 @@ def _work(settings: Settings, listener: socket.socket) -> None:
         try:
             await web.SockSite(runner, listener, backlog=1024).start()
             gc.freeze()  # the imported modules would otherwise be scanned at every full collection
+            gc.set_threshold(20_000)  # rare enough to cost little, often enough to keep memory flat
             await stop.wait()
             if parent:
                 loop.remove_reader(parent.sentinel)
