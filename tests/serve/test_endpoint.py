@@ -151,6 +151,25 @@ def test_templates_are_ranked(server, client, trees):
     assert replies[2]["error"]["type"] == "resource_not_found_exception"
 
 
+def test_a_point_in_time_can_be_paged_through(server, client, trees):
+    opensearch = "OpenSearch" in client.info()["tagline"]
+    api, key = ("_search/point_in_time", "pit_id") if opensearch else ("_pit", "id")
+    pit = send(server.url, f"/{trees}/{api}?keep_alive=1m").json()[key]
+    body = SEARCH | {"pit": {"id": pit}, "sort": ["_score", "at"], "size": 3}
+    first = send(server.url, "/_search", body).json()
+    after = {"search_after": first["hits"]["hits"][-1]["sort"]}
+    assert ids(first) + ids(send(server.url, "/_search", body | after).json()) == RAW
+    assert send(server.url, f"/{api}", {key: pit}, "DELETE").status == 200
+
+
+def test_the_lexical_leg_of_a_fusion_follows_the_policy(server, trees):
+    legs = [{"standard": {"query": query}} for query in (MATCH, {"ids": {"values": ["g"]}})]
+    body = {"retriever": {"rrf": {"retrievers": legs}}}
+    fused = ids(send(server.url, f"/{trees}/_search", body).json())
+    assert [id for id in fused if id != "g"] == RAW
+    assert "g" in fused[:2]
+
+
 def test_index_expressions(server, client, trees, index_name):
     lenient = send(server.url, f"/{trees},{index_name}/_search?ignore_unavailable=true", SEARCH)
     assert ids(lenient.json()) == RAW

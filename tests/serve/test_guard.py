@@ -85,10 +85,11 @@ def test_real_users_get_only_their_own_documents(secured_url):
             return send(server.url, f"/{name}/_search", SEARCH, authorization=basic)
 
         fill(admin, name)
-        everything = ["indices_all" if "OpenSearch" in admin.info()["tagline"] else "all"]
+        opensearch = "OpenSearch" in admin.info()["tagline"]
+        privileges = (["indices_all"], ["indices:data/read/*"]) if opensearch else (["all"], [])
         try:
             for kind, seen in [("x", {*"ace"}), ("y", {*"bdf"})]:
-                with user(admin, [name], everything, only={"term": {"kind": kind}}) as login:
+                with user(admin, [name], *privileges, only={"term": {"kind": kind}}) as login:
                     assert {*ids(search(login).json())} == seen
             assert search("nobody:wrong").status == 401
         finally:

@@ -43,9 +43,8 @@ function measureCell(query, column, { measure, column: chosen }) {
   const cell = (style, ...content) => html("td", { class: `${style} ${column === chosen ? "chosen" : ""}` }, content);
   if (value === undefined) return cell("muted", "unjudged");
   if (overview.measures[measure].gain) return cell(value > 0 ? "good" : value < 0 ? "bad" : "muted", value ? signed(value) : "0");
-  return cell(value < 1 ? series(legend, column) : "muted",
-    value < 1 && svg("svg", { width: 40, height: 6, "aria-hidden": true }, svg("rect", { width: 40 * Math.max(value, 0), height: 6 })),
-    ratio(value));
+  const bar = svg("svg", { width: 40, height: 6, "aria-hidden": true }, svg("rect", { width: 40 * Math.max(value, 0), height: 6 }));
+  return cell(value < 1 ? series(legend, column) : "muted", value < 1 && bar, html("span", { class: "figure" }, ratio(value)));
 }
 
 function queryRow(position, state, current) {
