@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from dataclasses import dataclass
 from urllib.parse import unquote, urlencode
 
@@ -26,7 +27,7 @@ _UNRANKABLE = re.compile(
     r"|_fleet/_fleet_search|[^_/][^/]*/_search)/*"
 )
 _NOT_JSON = re.compile("yaml|cbor|smile")
-_SHAPING = ("filter_path", "source", "source_content_type", "policy")
+_SHAPING = ("filter_path", "source", "source_content_type")
 _AT_ONCE = 8  # searches of one _msearch
 
 
@@ -40,7 +41,9 @@ class Endpoint:
         path = request.rel_url.raw_path
         policy = request.query.get("policy", request.headers.get("reranker-policy", self.policy))
         route = _SEARCH.fullmatch(path) or _UNRANKABLE.fullmatch(path)
-        if not route or request.method not in ("GET", "POST") or policy == NO_POLICY:
+        if not route or request.method not in ("GET", "POST"):
+            return await pass_through(self.engine, request)
+        if policy == NO_POLICY and route["api"] != "_msearch":  # whose lines may choose another
             return await pass_through(self.engine, request)
         sent = await bodies.read(request)
         body = request[BODY] = (
@@ -90,7 +93,7 @@ class _Exchange:
         return search
 
     async def _several(self, body: bytes) -> Json | None:
-        start = asyncio.get_running_loop().time()
+        start = time.perf_counter()
         lines = body.rstrip().split(b"\n")
         if len(lines) % 2 and not lines[0].strip():
             del lines[0]
@@ -110,7 +113,7 @@ class _Exchange:
             if "error" in reply and (reply is passed or reply["status"] == 401):
                 return reply
         theirs, ours = iter(passed["responses"]), iter(ranked)
-        took = round(1000 * (asyncio.get_running_loop().time() - start))
+        took = round(1000 * (time.perf_counter() - start))
         return {"took": took, "responses": [next(ours if plan else theirs) for plan in planned]}
 
     async def _planned(self, header: Json, body: Json) -> Search | RerankerError | None:

@@ -13,6 +13,7 @@ from reranker.serve.replies import RefusedError, error_reply
 
 NO_POLICY = "engine"
 _COUNTED_HITS = 10_000  # the engines' default
+_UNAVAILABLE = (400, 403, 404)  # an index that is closed, forbidden or missing
 _TYPED = ("aggs", "aggregations", "suggest")
 # Parameters that are about the request as a whole, or that we have acted on.
 _NOT_ASKED = {"filter_path", "source", "source_content_type", "max_concurrent_searches"}
@@ -88,7 +89,8 @@ class Ranker:
         names = (search.index or "_all").split(",")
         if len(names) > 1 and searches.is_set(search.params, "ignore_unavailable"):
             for name in [name for name in names if "*" not in name and name[:1] != "-"]:
-                if "error" in await self._native(Search(name, {}, {"size": 0}, NO_POLICY)):
+                reply = await self._native(Search(name, {}, {"size": 0}, NO_POLICY))
+                if reply.get("status") in _UNAVAILABLE:
                     names.remove(name)
         return ",".join(names) or search.index
 

@@ -129,6 +129,9 @@ def test_msearch_keeps_each_search_in_its_place(server, trees):
     assert [reply["status"] for reply in replies] == [200, 200, 404, 200, 400, 200]
     assert [ids(replies[at]) for at in (0, 1, 3, 5)] == [RAW, [*"fedcba"], ENGINE, ENGINE]
     assert replies[2]["error"]["type"] == "index_not_found_exception"
+    lines = [{}, SEARCH, {"policy": "raw"}, SEARCH]
+    replies = send(server.url, f"/{trees}/_msearch?policy=engine", lines).json()["responses"]
+    assert [ids(reply) for reply in replies] == [ENGINE, RAW]
 
 
 def test_msearch_takes_blank_headers_and_windows_line_ends(server, trees):

@@ -28,6 +28,7 @@ async function send() {
   waiting = null;
   const [number, asked] = [++sent, state];
   const ready = asked.index && asked.query?.trim();
+  if (ready && !shown) byId("tally").textContent = "Searching…";
   const answer = ready ? await ask("compare", asked).catch((error) => ({ error })) : {};
   if (number < settled) return;
   settled = number;
