@@ -5,7 +5,7 @@ from testcontainers.core.docker_client import DockerClient
 
 from reranker.launch import engine_directory, persistent
 from reranker.launch.temporary import temporary_engine
-from tests.launch.test_kept import check_indices_outlast_down
+from tests.launch.test_persistent import check_indices_outlast_down
 from tests.launch.test_temporary import start_owner
 from tests.support.processes import eventually
 
