@@ -144,7 +144,8 @@ class Ranker:
         if len(some) > 2 * size:  # sort only those that make some setting's top
             kept = _reaching(scores, scores, size)
             some, scores = some[kept], scores[..., kept]
-        scores = denoised(np.ascontiguousarray(scores))
+        matched = scores > -np.inf
+        scores[matched] = denoised(scores[matched])
         # In the engine's order first, so that a stable sort breaks ties as `search` does.
         order = np.argsort(-scores[:, :1], kind="stable")
         ordered = np.take_along_axis(scores, order, axis=-1)

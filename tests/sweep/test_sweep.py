@@ -19,6 +19,8 @@ from tests.support.brute_force import Rule, stored
 from tests.support.corpora import Queries, forest, make_index
 from tests.support.proxy import Reply, proxy
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 
 def measured(measure, rankings, judgements, ids):
     run = {id: {doc: -float(rank) for rank, doc in enumerate(rankings[id])} for id in ids}
