@@ -149,7 +149,7 @@ def live_page(corpus: Corpus) -> None:
 
 
 def main() -> None:
-    sections = ("overhead", "throughput", "live", "outage")
+    sections = ("throughput", "overhead", "live", "outage")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default: all")
     asked = parser.parse_args().sections or sections
@@ -160,7 +160,7 @@ def main() -> None:
         directory = EngineDirectory(Path(name, "engine"))
         try:
             corpus = Corpus("gcide", directory.start("3.5", keep=True).url, Path(name))
-            ways = (overhead, throughput, live_page, lambda corpus: outage(corpus, directory))
+            ways = (throughput, overhead, live_page, lambda corpus: outage(corpus, directory))
             for section in asked:
                 ways[sections.index(section)](corpus)
         finally:
