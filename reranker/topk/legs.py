@@ -13,6 +13,7 @@ from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.documents import any_of
+from reranker.stats.layout import Layout
 from reranker.stats.snapshot import Snapshot
 from reranker.stats.term_vectors import Shard, on_shard, shards_of
 from reranker.topk.details import with_inner_hits
@@ -51,13 +52,7 @@ class LegSearch:
         self.snapshot, self.parent, self.body = snapshot, parent, dict(leg.body)
         if parent.reach != "index" and "query" in self.body:  # elsewhere it follows the fusion
             self.body |= whole.part(("post_filter",))
-        layout, query = snapshot.layout, whole.query
-        deeper = parent.reach == "all" and not (
-            isinstance(query, Text) and depends_on_size(query, layout)
-        )
-        self.size = min(
-            parent.window * (_DEPTH_OF_SUM if deeper else parent.pools(layout)), layout.most_hits
-        )
+        self.size = _depth(whole, parent, snapshot.layout)
         self.request: Search | None = None  # of a lexical leg
         self._prepared: Prepared | None = None
         if knn := self.body.get("knn"):
@@ -164,3 +159,10 @@ class LegSearch:
             options["filter"] = {"bool": {"filter": knn["filter"]}}
         self.body = without(self.body, "knn") | {"query": {"knn": {mapped.name: options}}}
         self.size = min(self.size, knn["k"])
+
+
+def _depth(whole: Search, parent: Fused, layout: Layout) -> int:
+    """How many of a query's hits to read."""
+    sized = isinstance(whole.query, Text) and depends_on_size(whole.query, layout)
+    windows = _DEPTH_OF_SUM if parent.reach == "all" and not sized else parent.pools(layout)
+    return min(parent.window * windows, layout.most_hits)

@@ -151,7 +151,7 @@ def test_opensearchs_hybrid_query(client, built, legs, policy):
 )
 def test_the_report_says_whose_fusion_it_is(client, papers, body):
     report = papers.compare([body], ["clipped"])
-    proved = vectors.has_plugin(client, "hybrid")
+    proved = vectors.has_plugin(client, "neural-search")
     assert report.comparison.evidence.queries[0].hybrid.proved == proved
     assert ("reproduced the engine's" if proved else "fusion is ours") in " ".join(
         str(report).split()
@@ -177,7 +177,7 @@ def test_elasticsearchs_own_fusions_are_reproduced(client, papers, legs):
 
 
 def test_a_stored_pipeline(client, built, index_name):
-    if not vectors.has_plugin(client, "hybrid"):
+    if not vectors.has_plugin(client, "neural-search"):
         pytest.xfail("needs the neural-search plugin")
     papers, body = Reranker(client, built[1]), hybrid({"score-ranker-processor": {}})
     path = f"/_search/pipeline/{index_name}"
