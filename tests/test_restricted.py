@@ -7,9 +7,9 @@ import pytest
 from reranker import Reranker, UnsupportedError, rerank
 from reranker.cluster.connect import connect
 from reranker.cluster.indexing import delete_index, index_documents
-from tests.support import services, vectors
+from tests.support import faults, services, vectors
 from tests.support.corpora import make_index
-from tests.support.proxy import proxy
+from tests.support.proxy import all_of, proxy
 from tests.test_deployed import DOCUMENTS, QUERY, READING, scores
 
 ROWS = [{"id": id} | source for id, source in DOCUMENTS.items()]
@@ -31,6 +31,14 @@ def test_a_restriction_changes_no_answer(engine_url, client, index, restriction)
     with proxy(engine_url, getattr(services, restriction)) as front, connect(front.url) as limited:
         for what, operation in OPERATIONS.items():
             assert operation(Reranker(limited, index)) == operation(Reranker(client, index)), what
+
+
+def test_scripts_may_be_refused_to_a_whole_batch_or_at_a_point_in_time(engine_url, client, index):
+    texts = ["oak elm", "oak yew", "elm oak yew"]
+    expected = [*map(scores, Reranker(client, index).search_many(texts, "raw"))]
+    for intercept in (services.no_scripts, all_of(services.no_scripts, faults.unsteady)):
+        with proxy(engine_url, intercept) as front, connect(front.url) as limited:
+            assert [*map(scores, Reranker(limited, index).search_many(texts, "raw"))] == expected
 
 
 def test_elastic_serverless_can_be_indexed(engine_url, client, index_name):

@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from reranker.cluster.plan import Json, Plan, Request, T
 from reranker.errors import EngineError, InputError, LimitError, UnsupportedError
 from reranker.stats.index_cache import IndexCache, read_version
-from reranker.stats.snapshot import KEEP_ALIVE, IndexChanged, NeedsPointInTime, Snapshot
+from reranker.stats.snapshot import (
+    KEEP_ALIVE,
+    IndexChanged,
+    NeedsPointInTime,
+    ScriptsRefused,
+    Snapshot,
+)
 
 
 class InconsistentError(UnsupportedError):
@@ -26,11 +33,34 @@ def with_consistent_stats(
 
     `context` holds keys for every search body. `pit` is the user's own point in time.
     """
+    tries = partial(_tries, index_cache, attempt, routing, preference, context or {}, pit)
+    try:
+        return (yield from tries())
+    except ScriptsRefused:
+        return (yield from tries())
 
+
+def _tries(
+    index_cache: IndexCache,
+    attempt: Callable[[Snapshot], Plan[T]],
+    routing: str | None,
+    preference: str | None,
+    context: Json,
+    pit: str | None,
+) -> Plan[T]:
     def snapshot(*, fresh: bool) -> Plan[Snapshot]:
         state = yield from index_cache.state(fresh=fresh)
         copies = preference or index_cache.preference
-        return Snapshot(index_cache, state, index_cache.name, copies, routing, context or {}, fresh)
+        return Snapshot(
+            index_cache,
+            state,
+            index_cache.name,
+            copies,
+            routing,
+            context,
+            fresh,
+            index_cache.runs_scripts,
+        )
 
     for fresh in () if pit else (False, True):
         try:

@@ -25,6 +25,10 @@ class IndexChanged(Exception):
     """Two replies that must fit together do not, or a reply has caught out a cached guess."""
 
 
+class ScriptsRefused(Exception):
+    """The work must start again, and do without scripts of our own."""
+
+
 class NeedsPointInTime(Exception):
     """The work takes more than one page of hits."""
 
@@ -40,6 +44,7 @@ class Snapshot:
     routing: str | None = None
     context: Json = field(default_factory=dict)  # keys for every body, such as runtime_mappings
     fresh: bool = False  # take nothing from the cache that the index may have outgrown
+    may_script: bool = False  # scripts had not been refused when the work began
     pit: str | None = None
     version_holds: bool = True  # the state's version is what searches see, as far as we know
     rests_on_version: bool = False  # the answer depends on which documents are live
@@ -94,9 +99,9 @@ class Snapshot:
         except EngineError as error:
             if error.status != 400 and _WRONG_TYPE not in str(error):
                 raise
-            if self.index_cache.runs_scripts and _NO_SCRIPTS.search(str(error)):
+            if self.may_script and _NO_SCRIPTS.search(str(error)):
                 self.index_cache.runs_scripts = False
-                raise IndexChanged from error  # the next attempt does without them
+                raise ScriptsRefused from error
             raise RejectedQueryError(error) from error
         if self.pit:
             self.pit = reply.get("pit_id", self.pit)

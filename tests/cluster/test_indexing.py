@@ -11,6 +11,7 @@ from reranker.errors import EngineError, InputError, LimitError
 from reranker.inputs.corpus import read_corpus
 from reranker.inputs.documents import Document
 from tests.support.proxy import Reply, proxy
+from tests.support.vectors import is_opensearch
 
 
 @pytest.fixture(autouse=True)
@@ -177,6 +178,10 @@ def test_file_order_survives_merges(client, index_name, sources):
     documents = [Document(str(n), "rye " * sizes.choice([1, 2000])) for n in range(1500)]
 
     def new_segment(_):
+        if not is_opensearch(client):  # it would wait for 32 segments
+            client.indices.put_settings(
+                index=f"{index_name}*", body={"merge.policy.merge_factor": 3}
+            )
         client.indices.refresh(index=f"{index_name}*")
 
     index_documents(client, index_name, documents, on_progress=new_segment)

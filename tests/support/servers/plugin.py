@@ -19,6 +19,11 @@ _NEEDS = {
     "reindex": r"uri \[\S*/_(reindex|delete_by_query|update_by_query)",
     "rank-eval": r"uri \[\S*/_rank_eval",
 }
+# These expect what only scripts make possible, so without Painless they fail with no refusal.
+_EXPECT_SCRIPTS = re.compile(
+    r"test_deep_ranks_can_be_spared|test_scores_and_text_give_the_same|own_order\[.*-script\]"
+    r"|test_the_readme_shows"
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist starts its workers
@@ -44,6 +49,8 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.excinfo and "engine_url" in item.fixturenames:
         said = " ".join(map(str, _causes(call.excinfo.value)))
+        if _EXPECT_SCRIPTS.search(item.name) and not _has_painless(item.funcargs["client"]):
+            said = "runs no scripts"
         for module, refusal in _NEEDS.items():
             if re.search(refusal, said):
                 report.outcome, report.wasxfail = "skipped", f"needs the module {module}"
@@ -52,6 +59,11 @@ def pytest_runtest_makereport(item, call):
 
 def server_url(config, name):
     return config.stash[_URLS].get(name)
+
+
+def _has_painless(client):
+    nodes = client.nodes.info(metric="plugins")["nodes"].values()
+    return any(module["name"] == "lang-painless" for node in nodes for module in node["modules"])
 
 
 def _causes(error):
