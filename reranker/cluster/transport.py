@@ -63,7 +63,7 @@ class Transport(_Client):
             try:
                 take: Callable[[Any], Any] = self._call if isinstance(step, Request) else time.sleep
                 resume = partial(steps.send, take(step))
-            except BaseException as error:  # Ctrl-C too: the plan may have a scroll to close
+            except BaseException as error:  # Ctrl-C too: the plan may have a point in time to close
                 resume = partial(steps.throw, error)
 
 
