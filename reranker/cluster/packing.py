@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -13,6 +14,9 @@ from reranker.errors import EngineError
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
 _NOT_IN_BATCHES = {"include_named_queries_score"}  # parameters that _msearch lacks
+_LONGEST_FILTER = 3_000  # bytes; the engines take 4,096 for a whole URL
+
+_Params = tuple[tuple[str, str], ...]
 
 
 def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
@@ -21,7 +25,8 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
     keys: list[Hashable] = []
     singles: dict[Hashable, Request | Alone] = {}
     searches: dict[bytes, Request] = {}
-    vectors: dict[Hashable, dict[Hashable, list[Json]]] = {}
+    vectors: dict[_Params, dict[Hashable, list[Json]]] = {}
+    needs: dict[_Params, list[tuple[str, ...]]] = {}
     for number, step in enumerate(steps):
         key: Hashable = number
         match step:
@@ -30,6 +35,7 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
                 searches[lines] = step
             case Request(endpoint="_mtermvectors", body={"docs": documents}):
                 vectors.setdefault(tuple(step.params.items()), {})[key] = documents
+                needs.setdefault(tuple(step.params.items()), []).append(step.needs)
             case Request(method="GET") | Request(endpoint="_termvectors"):
                 singles[key := repr(step)] = step
             case _:
@@ -39,10 +45,15 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
     for key, step in singles.items():
         outcomes[key] = yield from sender.outcome(step)
     for params, asked in vectors.items():
-        outcomes |= yield from sender.term_vectors(params, asked)
+        outcomes |= yield from sender.term_vectors(dict(params) | _filter(needs[params]), asked)
     for batch in _batches(searches):
         outcomes |= zip(batch, (yield from sender.searches(batch)), strict=True)
     return [outcomes[key] for key in keys]
+
+
+def _filter(needs: list[tuple[str, ...]]) -> dict[str, str]:
+    paths = ",".join(dict.fromkeys(path for some in needs for path in some))
+    return {"filter_path": paths} if all(needs) and len(quote(paths)) <= _LONGEST_FILTER else {}
 
 
 def _lines(search: Request) -> bytes:
@@ -97,12 +108,12 @@ class _Sender:
         return outcomes
 
     def term_vectors(
-        self, params: Any, asked: dict[Hashable, list[Json]]
+        self, params: dict[str, str], asked: dict[Hashable, list[Json]]
     ) -> Plan[dict[Hashable, Any]]:
         texts = {key: [*map(msgspec.json.encode, documents)] for key, documents in asked.items()}
         distinct = {t: d for key in asked for t, d in zip(texts[key], asked[key], strict=True)}
         body = {"docs": list(distinct.values())}
-        reply = yield from self.outcome(Request("POST", "_mtermvectors", "", body, dict(params)))
+        reply = yield from self.outcome(Request("POST", "_mtermvectors", "", body, params))
         if isinstance(reply, Exception):
             return dict.fromkeys(asked, reply)
         found = dict(zip(distinct, reply["docs"], strict=True))

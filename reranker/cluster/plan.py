@@ -22,6 +22,7 @@ class Request:
     index: str = ""
     body: Json | bytes | None = None
     params: Mapping[str, str] = field(default_factory=dict)
+    needs: tuple[str, ...] = ()  # `filter_path`s, outside which a batch may cut the reply
 
     @property
     def path(self) -> str:

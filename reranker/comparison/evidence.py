@@ -44,7 +44,7 @@ class Term(Struct, frozen=True):
     average_length: float | None = None  # of its field, when columns come from several searches
 
 
-class Match(Struct, frozen=True):
+class Match(Struct, frozen=True, gc=False):
     """A term in one document."""
 
     term: int  # position in QueryEvidence.terms
@@ -55,7 +55,7 @@ class Match(Struct, frozen=True):
     shard_counts: tuple[int, int] | None = None  # n and N on its shard, when not index-wide
 
 
-class Place(Struct, frozen=True):
+class Place(Struct, frozen=True, gc=False):
     """A document's standing in one column."""
 
     score: float | None  # None: it does not match, or only ranks are known
@@ -64,7 +64,7 @@ class Place(Struct, frozen=True):
     missing: Missing | None = None  # not in the column's index, or not in all that it lists
 
 
-class Mark(Struct, frozen=True, array_like=True):
+class Mark(Struct, frozen=True, array_like=True, gc=False):
     """A stretch of shown text that the engine's analyzer turns into a term that matched."""
 
     start: int  # in characters

@@ -35,7 +35,7 @@ CauseCode = Literal[
 MoveKind = Literal["entered", "left", "up", "down"]
 
 
-class Cause(Struct, frozen=True):
+class Cause(Struct, frozen=True, gc=False):
     code: CauseCode
     column: str  # the step at which it acts
     text: str

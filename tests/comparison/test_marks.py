@@ -3,6 +3,7 @@
 import pytest
 
 from reranker import Reranker
+from reranker.cluster.batch import together
 from reranker.cluster.transport import Transport
 from reranker.comparison.evidence import Document, Match, Term
 from reranker.comparison.gather.marks import with_marks
@@ -12,7 +13,10 @@ def marked(client, index, terms, texts):
     terms = [Term("text", text, 1, 2, {}) for text in terms]
     matches = [Match(at, 1, 1, {}) for at in range(len(terms))]
     documents = [Document(index, "1", title, excerpt, matches, {}) for title, excerpt in texts]
-    return Transport(client).run(with_marks(documents, terms, {"text": "text"}))
+    plans = [with_marks(documents, terms, {"text": "text"}) for _ in range(3)]
+    alone, batched = Transport(client).run(plans[0]), Transport(client).run(together(plans[1:]))
+    assert batched == [alone, alone]  # a batch has the engine cut its reply
+    return alone
 
 
 @pytest.mark.parametrize(
@@ -25,8 +29,10 @@ def marked(client, index, terms, texts):
         ("standard", ['oak in "oak table"'], "table oak, Oak table", ["Oak"]),
         ("standard", ['oak in "oak table"~1'], "Oak side table, oak", ["Oak"]),
         ("standard", ["Synonym(television tv)"], "TV or television", ["TV", "television"]),
+        ("whitespace", ["u.s.", "a,b", "-*"], "u.s. us a,b -* a", ["u.s.", "a,b", "-*"]),
+        ("standard", [f"word{n}" for n in range(400)], "word7 word", ["word7"]),
     ],
-    ids=["whole words", "stems", "bigrams", "emoji", "phrase", "slop", "synonyms"],
+    ids=["whole words", "stems", "bigrams", "emoji", "phrase", "slop", "synonyms", "signs", "many"],
 )
 def test_marks(client, index_name, analyzer, terms, text, expected):
     mappings = {"properties": {"text": {"type": "text", "analyzer": analyzer}}}

@@ -17,6 +17,7 @@ from reranker.errors import EngineError
 
 _IN_PHRASE = re.compile(r'(\S+) in "(.*)"(?:~(\d+))?', re.DOTALL)
 _BETWEEN_TOKENS = re.compile(r"[\s()\[\],|]+")
+_SPECIAL = re.compile(r"\W+")  # in a filter_path, such as the dot
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -53,12 +54,20 @@ def _in_index(
         "field_statistics": False,
         "payloads": False,
     }
+    # All the other words' vectors would take longer to read than the rest of a comparison.
+    words = (word for term in terms for word in _words(term.text))
+    needs = (
+        "docs._index",
+        "docs.found",
+        *(f"docs.*.*.*.{_SPECIAL.sub('*', word)}" for word in words),
+    )
     try:
-        reply = yield Request("POST", "_mtermvectors", "", {"docs": [artificial]})
+        reply = yield Request("POST", "_mtermvectors", "", {"docs": [artificial]}, needs=needs)
     except EngineError:
         return documents  # no figure depends on a mark
-    if not (vectors := reply["docs"][0].get("term_vectors")):
+    if not reply["docs"][0].get("found"):
         return documents
+    vectors = reply["docs"][0].get("term_vectors", {})
 
     # The engine counts in UTF-16, where a character past U+FFFF takes two places.
     pairs = [found.start() + before for before, found in enumerate(_ASTRAL.finditer(joined))]
@@ -84,6 +93,13 @@ def _fields(term: Term, paths: Mapping[str, str]) -> list[str]:
     """A term of `combined_fields` has a list of fields, such as `text title^2.0`."""
     listed = [term.field, *(name.partition("^")[0] for name in term.field.split())]
     return [name for name in dict.fromkeys(listed) if name in paths]
+
+
+def _words(text: str) -> list[str]:
+    """The tokens that `_occurrences` may look for."""
+    phrase = _IN_PHRASE.fullmatch(text)
+    words = phrase[2].split(" ") if phrase else _BETWEEN_TOKENS.split(text)
+    return [word for word in (text, *words) if word not in ("", "?")]
 
 
 def _occurrences(text: str, vector: Json) -> Iterator[Json]:

@@ -94,7 +94,8 @@ class QueryGatherer:
             factor, named = breakdown.factor(key), key in self.named
             documents.append(Document(*key, title, excerpt, matches, by_column, factor, named))
         if self.marks:
-            sources = {name: layout.fields[name].path for name in layout.text_fields()}
+            texts = (layout.fields[name] for name in layout.text_fields())
+            sources = {one.name: one.path for one in texts if not one.nested}
             documents = yield from with_marks(documents, breakdown.terms, sources, snapshot.routing)
         position = {key: at for at, key in enumerate(keys)}
         top = {column.name: [position[key] for key in top] for column, top in tops.items()}
