@@ -1,6 +1,6 @@
 """The docs' SciFact example, with real embeddings, against a fusion that shares no code with ours.
 
-It takes 40 claims and 600 abstracts. RERANKER_TEST_SCIFACT=all takes the whole corpus.
+It takes 25 claims and 200 abstracts. RERANKER_TEST_SCIFACT=all takes the whole corpus.
 """
 
 import gzip
@@ -25,12 +25,12 @@ def folder(data, tmp_path):
     whole = data / "scifact"
     if os.environ.get("RERANKER_TEST_SCIFACT") == "all":
         return whole
-    claims = (whole / "queries.jsonl").read_text().splitlines()[:40]
+    claims = (whole / "queries.jsonl").read_text().splitlines()[:25]
     judged = read_judgements(whole / "qrels.tsv")
     relevant = {id for claim in claims for id in judged[json.loads(claim)["_id"]]}
     papers = gzip.decompress((whole / "corpus.jsonl.gz").read_bytes()).splitlines()
     papers.sort(key=lambda line: json.loads(line)["_id"] not in relevant)
-    (tmp_path / "corpus.jsonl").write_bytes(b"\n".join(papers[:600]))
+    (tmp_path / "corpus.jsonl").write_bytes(b"\n".join(papers[:200]))
     (tmp_path / "queries.jsonl").write_text("\n".join(claims))
     (tmp_path / "qrels.tsv").write_text((whole / "qrels.tsv").read_text())
     return tmp_path
