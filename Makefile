@@ -1,6 +1,7 @@
 # Needs only Python 3.11 or later. Everything is installed into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+SLOW_WITHOUT_SCRIPTS := tests/reports/test_real_reports.py::test_measures_equal_ir_measures_on_the_exported_runs
 
 .PHONY: demo test test-engines test-clients lint bench
 
@@ -14,7 +15,8 @@ test: .venv/installed-dev
 test-engines: .venv/installed-dev .venv/installed-embeddings
 	$(BIN)/pytest -n 2 --dist worksteal -m "not container and not clients" \
 		--engine os3 --engine es9 --engine os2 --engine es8 --briefly os2 --briefly es8 \
-		--secured os2-secured --secured es8-secured $(PYTEST_ARGS)
+		--secured os2-secured --secured es8-secured --deselect '$(SLOW_WITHOUT_SCRIPTS)[es9' \
+		$(PYTEST_ARGS)
 
 # The frameworks pin an older elasticsearch client, so they get an environment of their own.
 test-clients: | $(BIN)/pip

@@ -90,6 +90,18 @@ def test_match_only_text_scores_a_constant(client, index_name):
     assert {hit.id: hit.score for hit in found} == scores(rerank(everything, "classic")[:3])
 
 
+@pytest.mark.parametrize("shards", [1, 3])
+@pytest.mark.parametrize("kind", ["match_phrase", "match_phrase_prefix"])
+def test_phrases_and_prefixes_that_the_engine_indexes_itself(client, index_name, kind, shards):
+    text = {"type": "text", "index_phrases": True, "index_prefixes": {}}
+    make_index(client, index_name, DOCUMENTS, {"text": text}, shards)
+    query = {kind: {"text": "oak elm"}}
+    body = {"query": query, "size": 40, "explain": True}
+    reply = client.search(index=index_name, body=body, search_type="dfs_query_then_fetch")
+    found = Reranker(client, index_name).search(query, "classic", size=3)
+    assert {hit.id: hit.score for hit in found} == scores(rerank(reply, "classic")[:3]) != {}
+
+
 def test_a_script_that_reads_term_statistics_is_refused(client, index):
     script = {"source": "_termStats.docFreq().getAverage()"}
     with pytest.raises(UnsupportedError, match="_termStats"):

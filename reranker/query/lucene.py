@@ -32,6 +32,7 @@ _CONSTANT = re.compile(
     r"ConstantScore|Point|IndexOrDocValues|Approximate|Range|Exists|TermInSet|Automaton"
     r"|Prefix(Query)?$|Wildcard|Regexp|LatLon|^$"
 )
+_ONE_NUMBER = re.compile(r"\[(-?\d[\d.E-]*) TO \1\]")  # as Elasticsearch prints a match on one
 _PHRASE = re.compile(r'"[^ ]* .*"(~\d+)?', re.DOTALL)
 _CALL = re.compile(r"(\w+)(?:\(| \[)")  # as in Synonym(...) and FieldExistsQuery [...]
 _CALLS = {"Synonym": "SynonymQuery", "ConstantScore": "ConstantScoreQuery", "mask": "SpanTermQuery"}
@@ -108,6 +109,8 @@ class Reader:
         term = text.partition(":")[2]
         if _PHRASE.fullmatch(term):
             return "PhraseQuery"
+        if _ONE_NUMBER.fullmatch(term):
+            return "PointRangeQuery"
         patterned = "*" in term or "?" in term or _RANGE_OR_REGEXP.fullmatch(term)
         return "AutomatonQuery" if patterned and self.patterns else "TermQuery"
 

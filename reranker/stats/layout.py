@@ -14,6 +14,7 @@ from reranker.stats import analyzers
 DEFAULT_FIELD = "text"
 TEXT_TYPES = ("text", "search_as_you_type")
 _TERM_TYPES = (*TEXT_TYPES, "keyword", "boolean", "match_only_text")
+_OPENSEARCH_VERSION = 1 << 27  # a bit that its version numbers have
 _NUMBERS = {"long", "integer", "short", "byte", "double", "float", "date", "ip", "token_count"}
 
 
@@ -181,7 +182,7 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
             analysis,
             settings.get("similarity", {}),
         )
-        fields |= {made.name: made for made in _engine_made(fields[field])}
+        fields |= {made.name: made for made in _engine_made(fields[field], settings)}
     aliases = _aliases_to(name, body.get("aliases", {}), reached_as)
     return Index(
         name,
@@ -220,13 +221,15 @@ def _walk(
             yield f"{path}.{suffix}", path, multi_field, nested
 
 
-def _engine_made(field: Field) -> Iterator[Field]:
+def _engine_made(field: Field, settings: Json) -> Iterator[Field]:
     definition, suffixes = field.definition, []
     if field.type == "search_as_you_type":
         sizes = range(2, int(definition.get("max_shingle_size", 3)) + 1)
         suffixes = [*(f"_{size}gram" for size in sizes), "_index_prefix"]
-    suffixes += ["_index_prefix"] * ("index_prefixes" in definition)
-    suffixes += ["_index_phrase"] * bool(definition.get("index_phrases"))
+    # Elasticsearch lets no query or term vector name these two.
+    if int(settings.get("version", {}).get("created", 0)) & _OPENSEARCH_VERSION:
+        suffixes += ["_index_prefix"] * ("index_prefixes" in definition)
+        suffixes += ["_index_phrase"] * bool(definition.get("index_phrases"))
     for suffix in suffixes:
         name = f"{field.name}.{suffix}"
         yield replace(field, name=name, search_analyzers=None, length_field=None, engine_made=True)

@@ -174,6 +174,8 @@ def test_a_score_too_small_for_float32_to_hold_well(client, index_name, factor):
 
 
 def test_epsilon_on_a_phrase_index(client, index_name, factor):
+    if "OpenSearch" not in client.info()["tagline"]:
+        pytest.xfail("Elasticsearch shows no counts of a phrase index, so the mean is refused")
     text = {"text": {"type": "text", "index_phrases": True}}
     make_index(client, index_name, ["oak table", "oak table", "elm fir ash yew"], text)
     ranking = Reranker(client, index_name).search(

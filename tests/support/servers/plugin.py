@@ -22,7 +22,7 @@ _NEEDS = {
 # These expect what only scripts make possible, so without Painless they fail with no refusal.
 _EXPECT_SCRIPTS = re.compile(
     r"test_deep_ranks_can_be_spared|test_scores_and_text_give_the_same|own_order\[.*-script\]"
-    r"|test_the_readme_shows|test_ties_across_shards_fall"
+    r"|test_the_readme_shows|test_ties_across_shards_fall|need_only_numpy"
 )
 
 
