@@ -1,6 +1,7 @@
 """A ranking, an explanation, an audit and an export, for a terminal."""
 
 import json
+import math
 from collections.abc import Iterator
 
 from reranker.audit.findings import Audit, FieldAudit
@@ -24,7 +25,7 @@ def ranking_blocks(ranking: Ranking) -> Iterator[Block]:
             hit.id,
             title_of(hit.source),
             significant(hit.score),
-            significant(hit.engine_score),
+            "n/a" if math.isnan(hit.engine_score) else significant(hit.engine_score),
         ]
         for hit in ranking
     ]
