@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from elasticsearch import Elasticsearch
+from elasticsearch import VERSION, Elasticsearch
 
 from reranker.cluster.connect import connect
 from reranker.launch import persistent
@@ -147,7 +147,8 @@ def client(engine_url):
 @pytest.fixture(scope="session")
 def elasticsearch_url(engine_url, client):
     """A URL that the `elasticsearch` client accepts, whichever engine is behind it."""
-    if client.info()["version"].get("distribution") != "opensearch":
+    version = client.info()["version"]
+    if "distribution" not in version and version["number"].startswith(f"{VERSION[0]}."):
         yield engine_url
         return
     with proxy(engine_url, as_elasticsearch) as front:

@@ -57,7 +57,7 @@ def all_of(*intercepts):
 
 
 def as_elasticsearch(call, forward):
-    """Translate the two things that keep the `elasticsearch` client from driving OpenSearch."""
+    """Translate the two things that keep the `elasticsearch` client to its own server."""
     for name in ("accept", "content-type"):
         if "vnd.elasticsearch+" in call.headers.get(name, ""):
             call.headers[name] = call.headers[name].replace("vnd.elasticsearch+", "").split(";")[0]
