@@ -23,6 +23,7 @@ Scores = TypeVar("Scores", float, Floats)
 
 ANY_FIELD = "*"
 _NOISE_BITS = 12  # dropped from a score, so that the order of additions cannot split a tie
+_CANCELLED = 2.0**-46
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Verified:
         if policy.scores_as_engine:
             return self.engine_scores
         term_scores = self.term_scores(policy, stats) if known is None else known
-        return denoised(self.forest.evaluate(term_scores)[: self.forest.hits])
+        return denoised(self.forest.evaluate(term_scores)[: self.forest.hits], self.engine_scores)
 
     def term_scores(self, policy: Policy, stats: PolicyStats) -> Floats:
         terms = self.forest.terms
@@ -80,10 +81,14 @@ def best_first(scores: Floats, engine_scores: Floats) -> Ints:
     return np.lexsort((-engine_scores, -scores))
 
 
-def denoised(scores: Scores) -> Scores:
-    """Rounds off the last bits, by Veltkamp's split. It leaves no negative zero."""
+def denoised(scores: Scores, engine_scores: Scores) -> Scores:
+    """Rounds off the last bits, by Veltkamp's split. It leaves no negative zero.
+
+    Where IDFs of opposite sign cancel, only noise is left, which is tiny beside the engine's score.
+    """
     spread = scores * (2**_NOISE_BITS + 1)
-    rounded: Scores = spread - (spread - scores) + 0.0
+    cancelled = abs(scores) < engine_scores * _CANCELLED
+    rounded: Scores = (spread - (spread - scores)) * (1 - cancelled) + 0.0
     return rounded
 
 

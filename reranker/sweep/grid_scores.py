@@ -145,7 +145,8 @@ class Ranker:
             kept = _reaching(scores, scores, size)
             some, scores = some[kept], scores[..., kept]
         matched = scores > -np.inf
-        scores[matched] = denoised(scores[matched])
+        engines = np.broadcast_to(scores[:, :1], scores.shape)
+        scores[matched] = denoised(scores[matched], engines[matched])
         # In the engine's order first, so that a stable sort breaks ties as `search` does.
         order = np.argsort(-scores[:, :1], kind="stable")
         ordered = np.take_along_axis(scores, order, axis=-1)

@@ -147,7 +147,7 @@ class OneTrip:
                 <= parity.TOLERANCE * engine_score
             ):
                 raise _OtherQuery if snapshot.fresh else IndexChanged
-            scores = [denoised(total(values, weights_) or 0.0) for weights_ in ours]
+            scores = [denoised(total(values, weights_) or 0.0, engine_score) for weights_ in ours]
             if not self._agrees(hit, scores[0]):
                 raise _NoFit
             candidates.append(Candidate(scores[0], engine_score, hit, True, scores[1:]))
@@ -231,7 +231,7 @@ class OneTrip:
             )
             if not self._agrees(hit, scores[0]):
                 raise IndexChanged
-            score, *erring = map(denoised, scores)
+            score, *erring = (denoised(one, engine_score) for one in scores)
             hit = hit | {"_explanation": None}
             candidates.append(Candidate(score, float(np.float32(engine_score)), hit, True, erring))
         yield from scorer.confirm(label[:2] for label in terms.labels)

@@ -42,6 +42,15 @@ def test_a_function_score_with_no_function_keeps_bm25(client, index_name, factor
     )
 
 
+def test_idfs_that_cancel_leave_a_tie_at_zero(client, index_name):
+    texts = ["oak elm box"] * 2 + ["oak box yew fir ash"] + ["oak elm fig"] * 18
+    texts += ["box elm fig"] * 5 + ["elm fig bay"] * 3  # 21 + 8 = 29, so the raw IDFs add up to 0
+    reranker = Reranker(client, make_index(client, index_name, texts))
+    one, (batched,) = reranker.search("box oak", "raw"), reranker.search_many(["box oak"], "raw")
+    for ranking in one, batched, reranker.search("box oak", "raw", window=29):
+        assert [(hit.id, hit.score) for hit in ranking[5:8]] == [("0", 0), ("1", 0), ("2", 0)]
+
+
 def test_a_field_that_is_text_in_one_index_and_a_number_in_another(client, index_name):
     words = {
         f"a{at}": {"text": "oak" + " pad" * (at % 5), "code": "404" if at < 25 else "200"}
