@@ -123,7 +123,11 @@ def assert_as_oracle(ranking, body, scores):
         signs = [-1] * (1 + first) + [-1 if body["sort"][-1] == {"serial": "desc"} else 1]
         rows = [[s * v for s, v in zip(signs, h["sort"], strict=True)] for h in response["hits"]]
         assert rows == sorted(rows)
-        assert [-row[first] for row in rows] == close([hit.score for hit in ranking])
+        # A sort value is the engine's float32, less the constant that kept it from being negative.
+        rounding = 2e-5 + 1e-6 * max(-min(scores.values(), default=0), 0)
+        assert [-row[first] for row in rows] == pytest.approx(
+            [hit.score for hit in ranking], rel=1e-5, abs=rounding
+        )
 
 
 @pytest.mark.parametrize("kind", ShopQueries.KINDS)
