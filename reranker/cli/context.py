@@ -58,7 +58,8 @@ def emit(result: Any) -> None:
 
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(result), indent=2))
+    text = json.dumps(msgspec.to_builtins(result))
+    print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))  # JSON has no NaN
 
 
 def say(message: str) -> None:

@@ -58,6 +58,13 @@ def test_search_explain_and_compare_agree(run, notes):
     ]
 
 
+def test_a_fused_hit_has_no_engine_score_in_json(run, notes):
+    legs = [{"standard": {"query": {"match": {"text": word}}}} for word in ("rye", "starter")]
+    body = json.dumps({"retriever": {"rrf": {"retrievers": legs}}})
+    printed = run("search", body, "--index", notes, "--format", "json").stdout
+    assert {hit["engine_score"] for hit in json.loads(printed)["hits"]} == {None}
+
+
 def test_the_terminal_shows_each_result(run, notes):
     assert "Rye whiskey" in run("search", "sourdough rye", "--index", notes).stdout
     assert "No document matches" in run("search", "zebra", "--index", notes).stdout
