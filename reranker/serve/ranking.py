@@ -10,6 +10,7 @@ from reranker.cluster.plan import Json
 from reranker.serve import json_text, searches
 from reranker.serve.callers import Caller, Rerankers
 from reranker.serve.replies import RefusedError, error_reply
+from reranker.topk.summaries import reading_scores
 
 NO_POLICY = "engine"
 _COUNTED_HITS = 10_000  # the engines' default
@@ -76,8 +77,12 @@ class Ranker:
         """Aggregations and suggestions with their types in their keys, as only the engine can."""
         if body.keys().isdisjoint(_TYPED):
             return {}
-        if "min_score" in body:
-            raise UnsupportedError("typed_keys cannot go with both min_score and aggregations.")
+        readers = reading_scores(body.get("aggs", body.get("aggregations")))
+        if reader := "min_score" if "min_score" in body else next(readers, None):
+            raise UnsupportedError(
+                f"With typed_keys, aggregations would see the engine's scores through {reader}. "
+                "Drop typed_keys."
+            )
         kept = {key: body[key] for key in body.keys() - {"rescore", "search_after", "collapse"}}
         plain = replace(search, body=kept, params={**search.params, "size": "0", "from": "0"})
         if "error" in (reply := await self._native(plain)):

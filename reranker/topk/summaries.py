@@ -53,7 +53,7 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
 def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:
     snapshot, policy, aggs = scorer.snapshot, scorer.policy, request.body.get("aggs", {})
     body = request.part(("aggs", "suggest")) | {"size": 0, "track_total_hits": False}
-    readers = list(_reading_scores(aggs))
+    readers = list(reading_scores(aggs))
     needs_scores = aggs and (readers or request.min_score is not None)
     if request.window is not None or not (needs_scores or (aggs and policy.unmatched)):
         body["query"] = to_dsl(scoring_query.user_tree(request, snapshot.layout))
@@ -85,11 +85,11 @@ def _summaries(reply: Json) -> Json:
     return {key: reply[key] for key in ("aggregations", "suggest") if key in reply}
 
 
-def _reading_scores(aggs: Any) -> Iterator[str]:
+def reading_scores(aggs: Any) -> Iterator[str]:
     for definition in aggs.values() if isinstance(aggs, dict) else ():
         for kind, options in definition.items() if isinstance(definition, dict) else ():
             if kind in ("aggs", "aggregations"):
-                yield from _reading_scores(options)
+                yield from reading_scores(options)
             elif kind in _BY_SCORE:
                 yield kind
             elif isinstance(options, dict) and not kind.startswith("bucket_"):

@@ -204,6 +204,7 @@ def test_the_engines_errors_are_its_own(server, engine_url, trees, suffix, body)
         ("_search?scroll=1m", SEARCH, 400, "scroll cannot be ranked"),
         ("_search?explain=true", SEARCH, 400, "policy=engine"),
         ("_search?policy=clippd", SEARCH, 400, "Did you mean 'clipped'"),
+        ("_search?typed_keys", SEARCH | {"aggs": {"best": {"top_hits": {}}}}, 400, "top_hits"),
         ("_search?format=yaml", SEARCH, 406, "only in JSON"),
         ("_search?size=ten", SEARCH, 400, "whole number"),
         ("_search", "query:\n  match:\n    text: oak", 400, "JSON object"),
