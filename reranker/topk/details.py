@@ -53,7 +53,7 @@ def with_inner_hits(request: Search) -> list[Wrapper]:
 
 def detailed(scorer: Scorer, request: Search, hits: list[Json]) -> Plan[list[Json]]:
     """The hits with their details, from a search of their own."""
-    snapshot, clauses, scales = scorer.snapshot, [scorer.query.expansion.original], {}
+    snapshot, clauses, scales = scorer.snapshot, [], {}
     for holder in with_inner_hits(request):
         clause, shift = yield from weighted_inner_hits(scorer, holder)
         options = holder.options["inner_hits"]
@@ -61,6 +61,7 @@ def detailed(scorer: Scorer, request: Search, hits: list[Json]) -> Plan[list[Jso
         scales[options.get("name") or next(filter(None, default))] = shift, options.get("sort")
         clauses.append(clause)
     always = {"bool": {"must": MATCH_ALL, "should": clauses}}  # unmatched documents too
+    always = scoring_query.with_names_of(scorer.query.expansion.original, always)
     keys = [key_of(hit) for hit in hits]
     found = yield from fetched(snapshot, keys, always, details_of(request, snapshot.layout))
     if len(found) < len(keys):

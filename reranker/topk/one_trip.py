@@ -62,9 +62,8 @@ class OneTrip:
         plain = all(isinstance(node, Leaf | Bool | DisMax | Constant) for node in query.nodes)
         scripted = any(weight.policy < 0 or weight.tf_change for weight in weights)
         self.simple = plain and query.all_tight and (query.rewriter.scripts or not scripted)
-        # Several shards would score the user's own query with the counts of ours.
-        blended = self.snapshot.layout.shards > 1 and any(w.sent != w.engine for w in weights)
-        self.by_name = self.simple and query.policy.only_reweights and not (batched or blended)
+        named = not (batched or scorer.pools_counts)
+        self.by_name = self.simple and query.policy.only_reweights and named
 
     def search(
         self, body: Json, narrowed: Json | None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
+from reranker.query.tree import constant_score
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk import ties
@@ -69,20 +70,21 @@ def _ahead_in_tie(scorer: Scorer, band: Json, candidate: Candidate) -> Plan[int]
     higher = at_least(original, candidate.engine_score * (1 + MARGIN) + 1e-30)
     lower = at_least(original, candidate.engine_score * (1 - MARGIN))
     ahead = yield from scorer.count({"bool": {"filter": [band, higher]}})
-    close = yield from _keys_of(scorer, {"bool": {"filter": [band, lower], "must_not": higher}})
+    alike = {"bool": {"must": original, "filter": [band, lower], "must_not": higher}}
+    close = yield from _keys_of(scorer, alike)
     if key_of(candidate.hit) not in close:
         raise IndexChanged
     return ahead + close.index(key_of(candidate.hit))
 
 
 def _all_of(scorer: Scorer, band: Json, size: int | None = None) -> Plan[list[Candidate]]:
-    return (yield from scorer.explained((yield from _keys_of(scorer, band, size))))
+    """In index order. The user's query stays out of it, since it may change the band's counts."""
+    keys = yield from _keys_of(scorer, constant_score(band, 1.0), size)
+    return (yield from scorer.explained(keys))
 
 
-def _keys_of(scorer: Scorer, band: Json, size: int | None = None) -> Plan[list[Key]]:
-    """The documents of a band, in the engine's order."""
-    size = (yield from scorer.count(band)) if size is None else size
+def _keys_of(scorer: Scorer, query: Json, size: int | None = None) -> Plan[list[Key]]:
+    size = (yield from scorer.count(query)) if size is None else size
     if size > scorer.budget:
         raise scorer.over_budget(size)
-    query = {"bool": {"must": scorer.query.expansion.original, "filter": band}}
     return [pick.key for pick in (yield from scorer.picks(query, size))] if size else []

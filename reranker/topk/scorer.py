@@ -63,6 +63,15 @@ class Scorer:
     def policy(self) -> Policy:
         return self.query.policy
 
+    @property
+    def pools_counts(self) -> bool:
+        """Whether the user's query and ours cannot both score in one search.
+
+        Shards pool one n for each term, and a fuzzy or cross_fields term has borrowed another's.
+        """
+        blended = any(weight.sent != weight.engine for weight in self.query.weights.values())
+        return blended and self.snapshot.layout.shards > 1 and not self.policy.scores_as_engine
+
     def without_details(self) -> "Scorer":
         return replace(self, details={})
 

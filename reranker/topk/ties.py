@@ -43,7 +43,7 @@ def is_one_tie(scorer: Scorer, band: Json, score: float) -> Plan[bool]:
     query = scorer.query
     if is_tie_at_zero(query, score):
         return True
-    if not query.bound.tight:
+    if not query.bound.tight or scorer.pools_counts:  # then no search could order the tie
         return False
     inputs = [query.expansion.original]
     if not query.policy.scores_as_engine:

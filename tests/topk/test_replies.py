@@ -142,6 +142,18 @@ def test_search_after_pages_through_everything_once(client, stores, policy, quer
     )
 
 
+@pytest.mark.parametrize("text", ["rare1x", "oak rare3x", "yex"])
+def test_deep_ranks_and_totals_of_a_fuzzy_query_agree_with_its_list(client, stores, text):
+    reranker = Reranker(client, stores[0])
+    query = {"match": {"text": {"query": text, "fuzziness": 2}}}
+    scores = {hit.id: hit.score for hit in reranker.search(query, size=len(DOCUMENTS))}
+    for id, score in list(scores.items())[7:60:13]:
+        place = reranker.explain(query, id, ["clipped"]).places["clipped"]
+        assert place.rank == list(scores).index(id) + 1
+        found = reranker.search(query, size=3, min_score=score - 1e-4).to_response()
+        assert found["hits"]["total"]["value"] == sum(s >= score - 1e-4 for s in scores.values())
+
+
 def test_inner_hits_and_top_hits_have_negative_scores_too(client, stores):
     parts = {
         f"{id}/{at}": part for id, d in DOCUMENTS.items() for at, part in enumerate(d["parts"])
