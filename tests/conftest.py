@@ -202,3 +202,9 @@ def data():
 @pytest.fixture(scope="session")
 def recordings():
     return _shared("recordings")
+
+
+@pytest.fixture
+def lasting_lease(monkeypatch):
+    """For a test that counts requests: on a slow machine, the layout would be read again."""
+    monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 3_600)

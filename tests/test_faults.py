@@ -76,7 +76,7 @@ def pauses(monkeypatch):
 
 
 @pytest.fixture
-def through(engine_url, index):
+def through(engine_url, index, lasting_lease):
     """Runs an operation from a cold start behind an intercept. `.calls` is what it sent."""
 
     def call(intercept, operation, query="covid mrna", name=index):

@@ -281,7 +281,7 @@ def test_threads_share_one_reranker(any_client, forests):
         assert_same(ranking, forests.truth.ranking(query, RULES[policy]))
 
 
-def test_many_queries_go_out_in_batches(engine_url, forests):
+def test_many_queries_go_out_in_batches(engine_url, forests, lasting_lease):
     generate = Queries("batch")
     queries = [generate.match(0) for _ in range(60)]
     with proxy(engine_url) as front, connect(front.url) as client:
@@ -301,8 +301,7 @@ def test_numpy_values_and_dsl_objects_may_stand_in_a_query(client, forests):
         assert_same(ranking, forests.truth.ranking(plain, Rule("raw")), size=4)
 
 
-def test_a_query_of_known_words_takes_one_request(engine_url, forests, monkeypatch):
-    monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 600)
+def test_a_query_of_known_words_takes_one_request(engine_url, forests, lasting_lease):
     with proxy(engine_url) as front, connect(front.url) as client:
         reranker = Reranker(client, forests.five)
         reranker.search_many(["oak fir", "box yew"], "classic")
