@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from reranker.cluster.connect import connect
 from tests.support.servers.nodes import SERVERS, running
 
 _URLS = pytest.StashKey[dict]()
@@ -47,9 +48,9 @@ def pytest_configure_node(node):
 def pytest_runtest_makereport(item, call):
     """A test that the engine refuses for want of a module is expected to fail there."""
     report = yield
-    if report.failed and call.excinfo and "engine_url" in item.fixturenames:
+    if report.failed and call.excinfo and "engine_url" in item.funcargs:
         said = " ".join(map(str, _causes(call.excinfo.value)))
-        if _EXPECT_SCRIPTS.search(item.name) and not _has_painless(item.funcargs["client"]):
+        if _EXPECT_SCRIPTS.search(item.name) and not _has_painless(item.funcargs["engine_url"]):
             said = "runs no scripts"
         for module, refusal in _NEEDS.items():
             if re.search(refusal, said):
@@ -61,8 +62,9 @@ def server_url(config, name):
     return config.stash[_URLS].get(name)
 
 
-def _has_painless(client):
-    nodes = client.nodes.info(metric="plugins")["nodes"].values()
+def _has_painless(url):
+    with connect(url) as client:
+        nodes = client.nodes.info(metric="plugins")["nodes"].values()
     return any(module["name"] == "lang-painless" for node in nodes for module in node["modules"])
 
 
