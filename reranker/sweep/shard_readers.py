@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from reranker.cluster.batch import together
+from reranker.cluster.packing import MOST_SEARCHES
 from reranker.cluster.plan import Json, Plan
 from reranker.query.tree import MATCH_ALL
 from reranker.scoring import idf
@@ -164,7 +165,8 @@ class ScriptReader(_Reader):
         weights = self.wanted.similarities[field].factor * idf.lucene(n, np.asarray(N, dtype=float))
         sources, present = np.array(list(tokens), dtype=np.intp), np.flatnonzero(n)
         terms: dict[int, Matches] = dict.fromkeys(tokens, (np.zeros(0, np.intp), np.zeros(0)))
-        trips = np.flatnonzero(np.diff(np.cumsum(n[present]) // _POSTINGS_PER_TRIP)) + 1
+        loads = np.maximum(n[present], _POSTINGS_PER_TRIP // MOST_SEARCHES)
+        trips = np.flatnonzero(np.diff((np.cumsum(loads) - 1) // _POSTINGS_PER_TRIP)) + 1
         for some in np.split(present, trips) if len(present) else ():
             asked = sources[some].tolist()
             queries = ({"term": {field: tokens[at]}} for at in asked)
