@@ -72,6 +72,7 @@ DETAILS = (  # what each hit holds
 )
 CONTEXT = ("runtime_mappings", "derived", "timeout")  # what every request of a search needs
 CHOOSERS = ("knn", "terminate_after", "retriever", "rank")  # the old score picks the candidates
+TEMPLATE_KEYS = ("id", "source", "params")  # what the engine renders a body from
 _MODES = ("total", "multiply", "avg", "max", "min")
 _OBJECTS = (
     *("highlight", "collapse", "aggs", "suggest", "retriever", "pit"),
@@ -196,7 +197,7 @@ def is_template(query: object) -> bool:
     """Whether this is the body of a search template, which only the engine can render."""
     if not isinstance(query, Mapping) or not query.keys() & {"id", "source"}:
         return False
-    return query.keys() <= {"id", "source", "params", "explain", "profile"}
+    return query.keys() <= {*TEMPLATE_KEYS, "explain", "profile"}
 
 
 def chosen_by_old_score(name: str) -> UnsupportedError:

@@ -7,13 +7,13 @@ from urllib.parse import quote, urlencode
 
 from reranker import EngineError, Policy, RerankerError, UnsupportedError
 from reranker.cluster.plan import Json
+from reranker.query.body import TEMPLATE_KEYS
 from reranker.serve import json_text, searches
 from reranker.serve.callers import Caller, Rerankers
 from reranker.serve.replies import RefusedError, error_reply
-from reranker.topk.summaries import reading_scores
+from reranker.topk.summaries import COUNTED_UP_TO, reading_scores
 
 NO_POLICY = "engine"
-_COUNTED_HITS = 10_000  # the engines' default
 _UNAVAILABLE = (400, 403, 404)  # an index that is closed, forbidden or missing
 _TYPED = ("aggs", "aggregations", "suggest")
 # Parameters that are about the request as a whole, or that we have acted on.
@@ -36,9 +36,7 @@ class Ranker:
 
     async def rendered(self, template: Search) -> Search:
         """The search that a template stands for."""
-        asked = {
-            key: value for key, value in template.body.items() if key in ("id", "source", "params")
-        }
+        asked = {key: value for key, value in template.body.items() if key in TEMPLATE_KEYS}
         reply = await self.asked("/_render/template", json_text.encode(asked))
         if "error" in reply:
             raise RefusedError(reply)
@@ -58,7 +56,7 @@ class Ranker:
         body, unknown = searches.with_parameters(search.body, params)
         searches.check(body, unknown)
         as_int = searches.is_set(params, "rest_total_hits_as_int")
-        body.setdefault("track_total_hits", True if as_int else _COUNTED_HITS)
+        body.setdefault("track_total_hits", True if as_int else COUNTED_UP_TO)
         typed = await self._typed(search, body) if searches.is_set(params, "typed_keys") else {}
         policy = Policy.parse(search.policy)
         ranking = await self.rerankers.of(self.caller, await self._present(search)).search(

@@ -5,6 +5,7 @@ from typing import Any
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, UnsupportedError
+from reranker.query.parser import listed
 
 # Queries whose score no IDF is part of.
 _NOT_BM25 = {
@@ -62,7 +63,7 @@ def with_parameters(body: Json, params: Mapping[str, str]) -> tuple[Json, list[s
         elif name == "sort":
             keys = [key.rpartition(":") for key in value.split(",")]
             added = [{field: order} if field else order for field, _, order in keys]
-            body[name] = [*_listed(body.get("sort")), *added]
+            body[name] = [*listed(body.get("sort")), *added]
         elif name in ("_source", "_source_includes", "_source_excludes"):
             body["_source"] = _source(params)
         elif name in _QUERY_STRING and "q" in params:
@@ -94,10 +95,10 @@ def is_ranked(body: Json) -> bool:
         scored = True
     else:
         rescores = [
-            _part(_part(each, "query"), "rescore_query") for each in _listed(body.get("rescore"))
+            _part(_part(each, "query"), "rescore_query") for each in listed(body.get("rescore"))
         ]
         scored = _may_use_bm25([body.get("query"), *rescores])
-    sort = _listed(body.get("sort"))
+    sort = listed(body.get("sort"))
     ordered = body.get("size") not in (0, "0") and (not sort or any(map(_sorts_by_score, sort)))
     return scored and (ordered or body.get("min_score") is not None)
 
@@ -110,7 +111,7 @@ def _may_use_bm25(queries: list[Any]) -> bool:
             return True
         for kind, options in query.items():
             if kind in _SCORING_PARTS:
-                queries += [q for key in _SCORING_PARTS[kind] for q in _listed(_part(options, key))]
+                queries += [q for key in _SCORING_PARTS[kind] for q in listed(_part(options, key))]
             elif kind in _CONSTANT_UNLESS_REWRITTEN and isinstance(options, dict):
                 if any(_part(term, "rewrite") for term in options.values()):
                     return True
@@ -140,10 +141,6 @@ def _whole_number(name: str, value: str) -> int:
         return int(value)
     except ValueError:
         raise InputError(f"The parameter {name} must be a whole number.") from None
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _part(value: Any, key: str) -> Any:

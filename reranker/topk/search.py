@@ -2,7 +2,7 @@
 
 from reranker.cluster.plan import Json, Plan, Request
 from reranker.errors import EngineError, RejectedQueryError
-from reranker.query.body import Query, Search, as_json, is_template
+from reranker.query.body import TEMPLATE_KEYS, Query, Search, as_json, is_template
 from reranker.scoring.policy import Policy
 from reranker.scoring.ranking import Ranking
 from reranker.stats.snapshot import Snapshot
@@ -47,9 +47,7 @@ def rendered(query: Query) -> Plan[Query]:
     """A search template as the body that the engine makes of it. Any other query stays."""
     if not is_template(query):
         return query
-    template = {
-        key: value for key, value in as_json(query).items() if key in ("id", "source", "params")
-    }
+    template = {key: value for key, value in as_json(query).items() if key in TEMPLATE_KEYS}
     try:
         reply = yield Request("POST", "_render/template", body=template)
     except EngineError as error:
