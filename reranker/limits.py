@@ -5,6 +5,7 @@ MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CLAUSES = 4_096  # in one query
 MAX_DEPTH = 100  # of a query or an explanation
 MAX_RANK = 10_000  # from + size
+MAX_GRADE = 10_000  # trec_eval allocates a counter for every grade up to the highest
 MAX_BLANK_LINES = 1_100_000  # in a row; a spreadsheet can end with 2**20 empty rows
 MAX_ROW_VALUES = 2_000_000  # a parsed value takes far more memory than its text
 MAX_LIST_LINES = 1_000_000  # of a query or judgement file, which is held in memory

@@ -13,7 +13,10 @@ from reranker.errors import EngineError
 # One round trip carries no more than this, to bound its memory here and in the cluster.
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
-_NOT_IN_BATCHES = {"include_named_queries_score"}  # parameters that _msearch lacks
+_NOT_IN_BATCHES = {
+    "include_named_queries_score",
+    "typed_keys",
+}  # no line of an _msearch takes these
 _LONGEST_FILTER = 3_000  # bytes; the engines take 4,096 for a whole URL
 
 _Params = tuple[tuple[str, str], ...]

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 from reranker.errors import InputError
 from reranker.inputs.names import listed
+from reranker.limits import MAX_GRADE
 
 Grade: TypeAlias = float | str
 Scale: TypeAlias = str | Mapping[str, int]
 
-_HIGHEST = 10_000  # that the measures take
 # The first that has all of a file's words is used.
 _SCALES = (
     {"exact": 2, "partial": 1, "irrelevant": 0},  # WANDS
@@ -74,7 +74,7 @@ def whole_numbers(
 def _factor(numbers: list[float]) -> int:
     """The least power of ten that makes them whole, or the most that fits. nDCG is unmoved."""
     factor, highest = 1, max(map(abs, numbers))
-    while highest * factor * 10 <= _HIGHEST and not all(
+    while highest * factor * 10 <= MAX_GRADE and not all(
         math.isclose(number * factor, round(number * factor)) for number in numbers
     ):
         factor *= 10

@@ -12,7 +12,7 @@ from reranker.errors import InputError, LimitError, UnsupportedError, suggestion
 from reranker.inputs.json_rows import check_depth
 from reranker.inputs.queries import check_length
 from reranker.limits import MAX_DEPTH, MAX_QUERY_CHARACTERS, MAX_RANK
-from reranker.query.parser import listed, number, objects, parse
+from reranker.query.parser import listed, number, objects, parse, reads_score
 from reranker.query.tree import MATCH_ALL, Node, Wrapper, without
 
 Query: TypeAlias = str | Mapping[str, Any]
@@ -54,6 +54,7 @@ class BodyOptions(TypedDict, total=False):
     timeout: str | None
     pit: _Object | None
     ext: _Object | None
+    typed_keys: bool | None
     explain: bool | None
     profile: bool | None
     include_named_queries_score: bool | None
@@ -128,7 +129,7 @@ class Search:
             budget,
             parse(body["post_filter"]) if "post_filter" in body else None,
             tuple(map(_sort_key, listed(body.get("sort")))),
-            tuple(map(_rescorer, objects(body.get("rescore"), "rescore"))),
+            rescorers_of(body.get("rescore")),
             number(body["min_score"], "min_score", -math.inf) if "min_score" in body else None,
         )
         search._check()
@@ -191,6 +192,22 @@ class Search:
 
     def part(self, keys: tuple[str, ...]) -> Json:
         return {key: self.body[key] for key in keys if key in self.body}
+
+
+def rescorers_of(rescore: Any) -> tuple[Rescorer, ...]:
+    return tuple(map(_rescorer, objects(rescore, "rescore")))
+
+
+def sorts_by_score(sort: Any) -> bool:
+    """Whether the score has a part in the order that a body's `sort` gives."""
+    fields = [_sort_key(key).field for key in listed(sort)]
+    return not fields or "_score" in fields or sorts_by_script_over_score(sort)
+
+
+def sorts_by_script_over_score(sort: Any) -> bool:
+    keys = (key for key in listed(sort) if isinstance(key, dict))
+    scripts = (holder for key in keys for holder in objects(key.get("_script"), "_script"))
+    return any(reads_score(holder.get("script")) for holder in scripts)
 
 
 def is_template(query: object) -> bool:

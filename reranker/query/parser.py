@@ -27,6 +27,7 @@ _ROLES = ("must", "should", "filter", "must_not")
 _WRAPPERS = ("boosting", "constant_score", "function_score", "nested", "script_score", *JOINS)
 _CONSTANT = {
     *("distance_feature", "exists", "geo_bounding_box", "geo_distance", "geo_polygon", "geo_shape"),
+    *("geo_grid", "shape"),
     *("ids", "intervals", "match_all", "match_none", "rank_feature", "script", "terms"),
 }
 _MULTI_TERM = ("prefix", "range", "regexp", "wildcard")  # constant, unless they ask for a rewrite

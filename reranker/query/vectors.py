@@ -10,11 +10,12 @@ if TYPE_CHECKING:
 
 _SPARSE = ("sparse_vector", "neural_sparse", "text_expansion", "weighted_tokens")
 _NEAREST = ("knn", "neural")
+VECTOR_KINDS = (*_SPARSE, *_NEAREST, "semantic")
 _OWN_LIMITS = {"k", "min_score", "max_distance"}
 
 
 def is_vector_search(text: Text, layout: "Layout") -> bool:
-    named = text.kind in (*_SPARSE, *_NEAREST, "semantic")
+    named = text.kind in VECTOR_KINDS
     return named or bool(_field_of(text, layout, "semantic_text", "sparse_vector", "rank_features"))
 
 

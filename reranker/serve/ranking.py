@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import quote, urlencode
 
-from reranker import EngineError, Policy, RerankerError, UnsupportedError
+from reranker import EngineError, Policy, RerankerError
 from reranker.cluster.plan import Json
 from reranker.query.body import TEMPLATE_KEYS
 from reranker.serve import json_text, searches
 from reranker.serve.callers import Caller, Rerankers
 from reranker.serve.replies import RefusedError, error_reply
-from reranker.topk.summaries import COUNTED_UP_TO, reading_scores
+from reranker.topk.summaries import COUNTED_UP_TO
 
 NO_POLICY = "engine"
 _UNAVAILABLE = (400, 403, 404)  # an index that is closed, forbidden or missing
-_TYPED = ("aggs", "aggregations", "suggest")
 # Parameters that are about the request as a whole, or that we have acted on.
 _NOT_ASKED = {"filter_path", "source", "source_content_type", "max_concurrent_searches"}
 
@@ -57,35 +56,18 @@ class Ranker:
         searches.check(body, unknown)
         as_int = searches.is_set(params, "rest_total_hits_as_int")
         body.setdefault("track_total_hits", True if as_int else COUNTED_UP_TO)
-        typed = await self._typed(search, body) if searches.is_set(params, "typed_keys") else {}
         policy = Policy.parse(search.policy)
         ranking = await self.rerankers.of(self.caller, await self._present(search)).search(
-            {key: value for key, value in body.items() if not (typed and key in _TYPED)},
+            body,
             policy,
             routing=params.get("routing"),
             preference=params.get("preference"),
         )
-        reply = ranking.to_response() | typed
+        reply = ranking.to_response()
         reply["took"] = round(1000 * (time.perf_counter() - start))
         if as_int:
             reply["hits"]["total"] = reply["hits"].get("total", {}).get("value", -1)
         return reply
-
-    async def _typed(self, search: Search, body: Json) -> Json:
-        """Aggregations and suggestions with their types in their keys, as only the engine can."""
-        if body.keys().isdisjoint(_TYPED):
-            return {}
-        readers = reading_scores(body.get("aggs", body.get("aggregations")))
-        if reader := "min_score" if "min_score" in body else next(readers, None):
-            raise UnsupportedError(
-                f"With typed_keys, aggregations would see the engine's scores through {reader}. "
-                "Drop typed_keys."
-            )
-        kept = {key: body[key] for key in body.keys() - {"rescore", "search_after", "collapse"}}
-        plain = replace(search, body=kept, params={**search.params, "size": "0", "from": "0"})
-        if "error" in (reply := await self._native(plain)):
-            raise RefusedError(reply)
-        return {key: reply[key] for key in _TYPED if key in reply}
 
     async def _present(self, search: Search) -> str:
         """The index expression, less the names that `ignore_unavailable` excuses."""

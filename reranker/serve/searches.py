@@ -1,32 +1,16 @@
 """What a search over HTTP asks for: its URL as body keys, and whether BM25 orders its hits."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, UnsupportedError
-from reranker.query.parser import listed
-
-# Queries whose score no IDF is part of.
-_NOT_BM25 = {
-    *("match_all", "match_none", "constant_score", "ids", "exists", "range", "terms"),
-    *("geo_bounding_box", "geo_distance", "geo_grid", "geo_polygon", "geo_shape", "shape"),
-    *("distance_feature", "rank_feature", "script", "knn", "neural", "neural_sparse"),
-    *("sparse_vector", "text_expansion"),
-}
-_CONSTANT_UNLESS_REWRITTEN = ("prefix", "regexp", "wildcard")
-# The keys under which a compound query holds those that it takes its score from.
-_SCORING_PARTS = {
-    "bool": ("must", "should"),
-    "boosting": ("positive",),
-    "dis_max": ("queries",),
-    "function_score": ("query",),
-    "nested": ("query",),
-    "script_score": ("query",),
-}
+from reranker.query.body import as_json, rescorers_of, sorts_by_score
+from reranker.query.parser import listed, parse
+from reranker.query.tree import MATCH_ALL, Node, Text, Wrapper, walk
+from reranker.query.vectors import VECTOR_KINDS
 
 _NUMBERS = {"from", "size", "terminate_after"}
-_FLAGS = {"explain", "version", "seq_no_primary_term", "track_scores"}
+_FLAGS = {"explain", "version", "seq_no_primary_term", "track_scores", "typed_keys"}
 _LISTS = {"stored_fields", "docvalue_fields", "stats"}
 _TEXTS = {"timeout", "search_pipeline"}
 _QUERY_STRING = {
@@ -36,7 +20,7 @@ _QUERY_STRING = {
 }
 # These shape the reply, choose the shards, or only tune how the engine goes about a search.
 _NOT_IN_THE_BODY = {
-    *("pretty", "human", "error_trace", "filter_path", "format", "typed_keys"),
+    *("pretty", "human", "error_trace", "filter_path", "format"),
     *("rest_total_hits_as_int", "routing", "preference", "ignore_unavailable", "allow_no_indices"),
     *("search_type", "request_cache", "batched_reduce_size", "max_concurrent_shard_requests"),
     *("pre_filter_shard_size", "allow_partial_search_results", "ccs_minimize_roundtrips"),
@@ -91,40 +75,27 @@ def check(body: Json, parameters: list[str]) -> None:
 
 def is_ranked(body: Json) -> bool:
     """Whether BM25 may order or choose the hits. In doubt it may, so that none slips through."""
-    if "retriever" in body or "sub_searches" in body:
-        scored = True
-    else:
-        rescores = [
-            _part(_part(each, "query"), "rescore_query") for each in listed(body.get("rescore"))
-        ]
-        scored = _may_use_bm25([body.get("query"), *rescores])
-    sort = listed(body.get("sort"))
-    ordered = body.get("size") not in (0, "0") and (not sort or any(map(_sorts_by_score, sort)))
-    return scored and (ordered or body.get("min_score") is not None)
-
-
-def _may_use_bm25(queries: list[Any]) -> bool:
-    while queries:
-        if not (query := queries.pop()):
-            continue
-        if not isinstance(query, dict):
+    try:
+        lists_hits = body.get("size") not in (0, "0") and sorts_by_score(body.get("sort"))
+        if not lists_hits and body.get("min_score") is None:
+            return False
+        if "retriever" in body or "sub_searches" in body:
             return True
-        for kind, options in query.items():
-            if kind in _SCORING_PARTS:
-                queries += [q for key in _SCORING_PARTS[kind] for q in listed(_part(options, key))]
-            elif kind in _CONSTANT_UNLESS_REWRITTEN and isinstance(options, dict):
-                if any(_part(term, "rewrite") for term in options.values()):
-                    return True
-            elif kind not in _NOT_BM25:
-                return True
-    return False
+        query, rescore = as_json([body.get("query") or MATCH_ALL, body.get("rescore")])
+        trees = parse(query), *(rescorer.query for rescorer in rescorers_of(rescore))
+    except (InputError, UnsupportedError):
+        return True  # ranking it gives the engine's own error, or else ours
+    return any(map(_may_use_bm25, trees))
 
 
-def _sorts_by_score(key: Any) -> bool:
-    if not isinstance(key, dict):
-        return bool(key == "_score")
-    script = _part(key.get("_script"), "script")
-    return "_score" in key or "_score" in str(script) or _part(script, "id") is not None
+def _may_use_bm25(tree: Node) -> bool:
+    return any(
+        (isinstance(node, Text) and node.kind not in VECTOR_KINDS)
+        or (
+            isinstance(node, Wrapper) and "inner_hits" in node.options and _may_use_bm25(node.child)
+        )
+        for node in walk(tree)
+    )
 
 
 def _source(params: Mapping[str, str]) -> Json | bool:
@@ -141,7 +112,3 @@ def _whole_number(name: str, value: str) -> int:
         return int(value)
     except ValueError:
         raise InputError(f"The parameter {name} must be a whole number.") from None
-
-
-def _part(value: Any, key: str) -> Any:
-    return value.get(key) if isinstance(value, dict) else None

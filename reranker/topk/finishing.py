@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
-from reranker.query.body import BY_SCORE, WINDOW_ADVICE, Search
-from reranker.query.parser import listed, number, objects, reads_score
+from reranker.query.body import (
+    BY_SCORE,
+    WINDOW_ADVICE,
+    Search,
+    sorts_by_score,
+    sorts_by_script_over_score,
+)
+from reranker.query.parser import listed, number, objects
 from reranker.query.tree import constant_score
 from reranker.scoring.rescoring import key_of
 from reranker.stats.documents import any_of
@@ -70,7 +76,7 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
             (best,) = (yield from top(scorer.without_details(), 1)).best
             reply["hits"]["max_score"] = best.score + query.offset
         return Top(page, reply=reply)
-    if _script_reads_score(request) and (exact is None or exact.shift):
+    if sorts_by_script_over_score(request.body.get("sort")) and (exact is None or exact.shift):
         raise _refusal("A script sort that reads _score", scorer)
     if exact is None:
         return (yield from _pinned(scorer, request))
@@ -186,15 +192,8 @@ def gives_scores(request: Search) -> bool:
 
 
 def _reads_scores(request: Search) -> bool:
-    by_score = not request.sort or any(key.field == "_score" for key in request.sort)
     grouped = "inner_hits" in request.body.get("collapse", ())
-    return by_score or grouped or request.min_score is not None or _script_reads_score(request)
-
-
-def _script_reads_score(request: Search) -> bool:
-    keys = (key for key in listed(request.body.get("sort")) if isinstance(key, dict))
-    scripts = (holder for key in keys for holder in objects(key.get("_script"), "_script"))
-    return any(reads_score(holder.get("script")) for holder in scripts)
+    return grouped or request.min_score is not None or sorts_by_score(request.body.get("sort"))
 
 
 def _refusal(what: str, scorer: Scorer) -> UnsupportedError:

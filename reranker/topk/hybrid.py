@@ -23,6 +23,7 @@ from reranker.topk.legs import LegHits, LegSearch
 from reranker.topk.pipelines import from_opensearch
 from reranker.topk.retrievers import Fused, Leg, from_elasticsearch
 from reranker.topk.scoring_query import user_tree
+from reranker.topk.summaries import naming
 
 _FUSING = ("retriever", "knn", "rank", "search_pipeline")
 _REORDERING = ("collapse", "rescore", "search_after", "indices_boost", "terminate_after")
@@ -159,7 +160,8 @@ class Hybrid:
             page[key_of(hit)] = _with_matches(page[key_of(hit)], hit)
         reply: Json = replies[0] | {"hits": {}}
         if request.part(("aggs", "suggest")) or request.body.get("track_total_hits"):
-            reply = yield from snapshot.search(self._summary(outcome), index_wide=False)
+            body = self._summary(outcome)
+            reply = yield from snapshot.search(body, index_wide=False, params=naming(request))
         counted = {"total": {"value": len(outcome.hits), "relation": "gte"}}
         return reply | {"hits": counted | reply["hits"]}, [*page.values()]
 

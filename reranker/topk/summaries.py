@@ -24,6 +24,11 @@ def counting(request: Search) -> Json:
     return {"track_total_hits": request.body.get("track_total_hits", COUNTED_UP_TO)}
 
 
+def naming(request: Search) -> dict[str, str]:
+    """The parameters that put its type before each aggregation's and suggestion's name."""
+    return {"typed_keys": "true"} if request.body.get("typed_keys") else {}
+
+
 def envelope(request: Search, found: Ranked) -> Plan[Json]:
     """A reply with all but its hits."""
     scorer, reply, limit = found.scorer, found.top.reply, counting(request)["track_total_hits"]
@@ -53,18 +58,19 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
 def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:
     snapshot, policy, aggs = scorer.snapshot, scorer.policy, request.body.get("aggs", {})
     body = request.part(("aggs", "suggest")) | {"size": 0, "track_total_hits": False}
-    readers = list(reading_scores(aggs))
+    params = naming(request)
+    readers = list(_reading_scores(aggs))
     needs_scores = aggs and (readers or request.min_score is not None)
     if request.window is not None or not (needs_scores or (aggs and policy.unmatched)):
         body["query"] = to_dsl(scoring_query.user_tree(request, snapshot.layout))
         own = request.part(("min_score", "indices_boost", "knn"))
-        return _summaries((yield from snapshot.search(body | own)))
+        return _summaries((yield from snapshot.search(body | own, params=params)))
     unfiltered = replace(request.without_post_filter(), rescorers=())
     expansion = (yield from prepare(snapshot, unfiltered, [policy])).query
     query = yield from weighted(snapshot, policy, expansion, scorer.query.stats)
     if not needs_scores:
         body["query"] = query.with_unmatched(expansion.original)
-        return _summaries((yield from snapshot.search(body)))
+        return _summaries((yield from snapshot.search(body, params=params)))
     exact = query.exact_query()
     if exact is None or (exact.shift and {"script", "top_metrics"} & set(readers)):
         what = f"An aggregation's {readers[-1]}" if readers else "min_score beside aggregations"
@@ -75,7 +81,7 @@ def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:
     if request.min_score is not None:
         body["min_score"] = request.min_score + exact.shift
     body["query"] = scoring_query.with_names_of(expansion.original, exact.query)
-    found = _summaries((yield from snapshot.search(body)))
+    found = _summaries((yield from snapshot.search(body, params=params)))
     return found | {
         "aggregations": _rescaled(aggs, found["aggregations"], Scale.shifted(exact.shift))
     }
@@ -85,11 +91,11 @@ def _summaries(reply: Json) -> Json:
     return {key: reply[key] for key in ("aggregations", "suggest") if key in reply}
 
 
-def reading_scores(aggs: Any) -> Iterator[str]:
+def _reading_scores(aggs: Any) -> Iterator[str]:
     for definition in aggs.values() if isinstance(aggs, dict) else ():
         for kind, options in definition.items() if isinstance(definition, dict) else ():
             if kind in ("aggs", "aggregations"):
-                yield from reading_scores(options)
+                yield from _reading_scores(options)
             elif kind in _BY_SCORE:
                 yield kind
             elif isinstance(options, dict) and not kind.startswith("bucket_"):
@@ -99,12 +105,10 @@ def reading_scores(aggs: Any) -> Iterator[str]:
 
 def _rescaled(aggs: Json, results: Json, scale: Scale) -> Json:
     """The results, with the policy's scores in every top_hits."""
-    results = dict(results)
+    results, typed = dict(results), {key.partition("#")[2]: key for key in results}
     for name, definition in aggs.items():
-        result, below = (
-            results.get(name),
-            definition.get("aggs", definition.get("aggregations", {})),
-        )
+        key = name if name in results else typed.get(name, name)
+        result, below = results.get(key), definition.get("aggs", definition.get("aggregations", {}))
         if result is None or "global" in definition:
             continue
         if "top_hits" in definition:
@@ -119,5 +123,5 @@ def _rescaled(aggs: Json, results: Json, scale: Scale) -> Json:
             }
         else:
             result = _rescaled(below, result, scale)
-        results[name] = result
+        results[key] = result
     return results

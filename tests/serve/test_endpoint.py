@@ -54,6 +54,8 @@ def test_a_search_is_ranked_under_the_policy_that_it_chooses(server, trees):
         ("routing=x&preference=y&timeout=9s&search_type=dfs_query_then_fetch", SEARCH),
         ("filter_path=hits.hits._id,hits.total&pretty", SEARCH),
         ("typed_keys=true", SEARCH | {"aggs": KINDS}),
+        ("typed_keys", SEARCH | {"aggs": KINDS | {"best": {"top_hits": {}}}, "min_score": 0.5}),
+        ("typed_keys", SEARCH | {"suggest": {"word": {"text": "oakk", "term": {"field": "text"}}}}),
         ("sort=kind:desc,_score", SEARCH),
         (f"source={quote(json.dumps(SEARCH))}&source_content_type=application/json", None),
         ("", SEARCH | {"aggs": KINDS, "highlight": {"fields": {"text": {}}}, "size": 2}),
@@ -173,6 +175,16 @@ def test_the_lexical_leg_of_a_fusion_follows_the_policy(server, trees):
     assert "g" in fused[:2]
 
 
+def test_top_hits_under_typed_keys_have_the_policys_scores(server, trees):
+    best = {"all": {"filter": {"match_all": {}}, "aggs": {"best": {"top_hits": {"size": 9}}}}}
+    reply = send(server.url, f"/{trees}/_search?typed_keys", SEARCH | {"aggs": best}).json()
+    inner = reply["aggregations"]["filter#all"]["top_hits#best"]
+    assert ids(inner) == RAW
+    assert [hit["_score"] for hit in inner["hits"]["hits"]] == pytest.approx(
+        [hit["_score"] for hit in reply["hits"]["hits"]], abs=1e-5
+    )
+
+
 def test_index_expressions(server, client, trees, index_name):
     lenient = send(server.url, f"/{trees},{index_name}/_search?ignore_unavailable=true", SEARCH)
     assert ids(lenient.json()) == RAW
@@ -204,7 +216,6 @@ def test_the_engines_errors_are_its_own(server, engine_url, trees, suffix, body)
         ("_search?scroll=1m", SEARCH, 400, "scroll cannot be ranked"),
         ("_search?explain=true", SEARCH, 400, "policy=engine"),
         ("_search?policy=clippd", SEARCH, 400, "Did you mean 'clipped'"),
-        ("_search?typed_keys", SEARCH | {"aggs": {"best": {"top_hits": {}}}}, 400, "top_hits"),
         ("_search?format=yaml", SEARCH, 406, "only in JSON"),
         ("_search?size=ten", SEARCH, 400, "whole number"),
         ("_search", "query:\n  match:\n    text: oak", 400, "JSON object"),

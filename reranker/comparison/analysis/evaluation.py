@@ -12,12 +12,13 @@ from reranker.comparison.evidence import ENGINE, INDEX_WIDE, Evidence, QueryEvid
 from reranker.comparison.findings import Difference, Effectiveness, Evaluation, Note, compared_names
 from reranker.comparison.wording import baseline_text, count, listing, percent, quote
 from reranker.errors import InputError
+from reranker.limits import MAX_GRADE
 
 Judgements: TypeAlias = Mapping[str, Mapping[str, int]]
 
 MEASURES = {"ndcg": "nDCG", "mrr": "RR", "map": "AP", "recall": "R"}
 MAIN_MEASURE = "ndcg"
-_GRADES = range(-10_000, 10_001)  # trec_eval allocates a counter for every grade up to the highest
+_GRADES = range(-MAX_GRADE, MAX_GRADE + 1)
 
 
 def run_scores(query: QueryEvidence, column: str) -> dict[str, float]:
