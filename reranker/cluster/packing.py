@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from reranker.cluster.plan import Alone, Json, Plan, Request
+from reranker.cluster.plan import Alone, Json, Merged, Plan, Request
 from reranker.cluster.replies import BUSY, GATEWAY, complete
 from reranker.errors import EngineError
 
@@ -22,7 +22,7 @@ _LONGEST_FILTER = 3_000  # bytes; the engines take 4,096 for a whole URL
 _Params = tuple[tuple[str, str], ...]
 
 
-def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
+def answers(steps: list[Request | Alone | Merged]) -> Plan[list[Any]]:
     """Each step's reply or error."""
     sender = _Sender()
     keys: list[Hashable] = []
@@ -30,6 +30,7 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
     searches: dict[bytes, Request] = {}
     vectors: dict[_Params, dict[Hashable, list[Json]]] = {}
     needs: dict[_Params, list[tuple[str, ...]]] = {}
+    merged: dict[Hashable, dict[Hashable, Merged]] = {}
     for number, step in enumerate(steps):
         key: Hashable = number
         match step:
@@ -41,12 +42,16 @@ def answers(steps: list[Request | Alone]) -> Plan[list[Any]]:
                 needs.setdefault(tuple(step.params.items()), []).append(step.needs)
             case Request(method="GET") | Request(endpoint="_termvectors"):
                 singles[key := repr(step)] = step
+            case Merged():
+                merged.setdefault((step.plan, step.key), {})[key] = step
             case _:
                 singles[key] = step
         keys.append(key)
     outcomes: dict[Hashable, Any] = {}
     for key, step in singles.items():
         outcomes[key] = yield from sender.outcome(step)
+    for shares in merged.values():
+        outcomes |= zip(shares, (yield from sender.merged([*shares.values()])), strict=True)
     for params, asked in vectors.items():
         outcomes |= yield from sender.term_vectors(dict(params) | _filter(needs[params]), asked)
     for batch in _batches(searches):
@@ -92,6 +97,18 @@ class _Sender:
             if isinstance(error, EngineError) and error.status in BUSY + GATEWAY:
                 self.overload = error
             return error
+
+    def merged(self, steps: list[Merged]) -> Plan[list[Any]]:
+        """If the whole fails, each share is tried alone, so that one fails no other."""
+        found = yield from self.outcome(Alone(steps[0].plan([step.share for step in steps])))
+        if isinstance(found, list):
+            return found
+        if len(steps) == 1:
+            return [found]
+        outcomes = []
+        for step in steps:
+            outcomes += yield from self.merged([step])
+        return outcomes
 
     def searches(self, requests: dict[bytes, Request]) -> Plan[list[Any]]:
         items: list[Json | None] = [None] * len(requests)

@@ -4,44 +4,56 @@ A plan is a generator that yields requests and is sent each reply, or thrown eac
 plan runs on a blocking client, on an async one, or in a batch with others.
 """
 
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Hashable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
+
+from msgspec import Struct
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """One HTTP call. A body of bytes is newline-delimited JSON."""
 
     method: str
     endpoint: str
     index: str = ""
     body: Json | bytes | None = None
-    params: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, str] = {}
     needs: tuple[str, ...] = ()  # `filter_path`s, outside which a batch may cut the reply
 
     @property
     def path(self) -> str:
-        return "/" + "/".join(filter(None, [quote(self.index, safe=",*"), self.endpoint]))
+        return _path(self.index, self.endpoint)
 
 
-@dataclass(frozen=True, slots=True)
-class Alone:
+@lru_cache
+def _path(index: str, endpoint: str) -> str:
+    return "/" + "/".join(filter(None, [quote(index, safe=",*"), endpoint]))
+
+
+class Alone(Struct, frozen=True):
     """Asks a batch to finish this plan before it steps the others, which may want its result."""
 
     plan: "Plan[Any]"
 
 
-@dataclass(frozen=True, slots=True)
-class Several:
+class Merged(Struct, frozen=True):
+    """One plan's share of work that a batch does at once for all steps with an equal key."""
+
+    key: Hashable
+    share: Any
+    plan: "Callable[[list[Any]], Plan[list[Any]]]"  # from the shares to the answer for each
+
+
+class Several(Struct, frozen=True):
     """Steps that may share round trips. The answer lists each one's reply, or its error."""
 
-    steps: list[Request | Alone]
+    steps: list[Request | Alone | Merged]
 
 
-Step: TypeAlias = Request | Alone | Several
+Step: TypeAlias = Request | Alone | Merged | Several
 Plan: TypeAlias = Generator[Step, Any, T]

@@ -7,8 +7,10 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from reranker.cluster.packing import answers
-from reranker.cluster.plan import Alone, Json, Plan, Request, Step, T
+from reranker.cluster.plan import Alone, Json, Merged, Plan, Request, Step, T
 from reranker.cluster.replies import BUSY, GATEWAY, complete, from_exception
 from reranker.errors import EngineError, InputError
 
@@ -31,16 +33,14 @@ class _Client:
         self._perform = getattr(client, "perform_request", client.transport.perform_request)
 
     def _call(self, request: Request) -> Any:
-        headers = {"accept": "application/json"}
-        if request.body is not None:
-            lines = isinstance(request.body, bytes)
+        headers, body = {"accept": "application/json"}, request.body
+        if body is not None:
+            lines = isinstance(body, bytes)
             headers["content-type"] = "application/x-ndjson" if lines else "application/json"
+            if request.endpoint == "_search":  # the clients take ten times as long over it
+                body = msgspec.json.encode(body)
         return self._perform(
-            request.method,
-            request.path,
-            params=dict(request.params),
-            headers=headers,
-            body=request.body,
+            request.method, request.path, params=dict(request.params), headers=headers, body=body
         )
 
 
@@ -114,7 +114,14 @@ def _steps(plan: Plan[T]) -> Generator[Request | float, Any, T]:
 def _answered(step: Step) -> Generator[Request | float, Any, Any]:
     if isinstance(step, Request):
         return _retried(step)
+    if isinstance(step, Merged):
+        return _steps(_unmerged(step))
     return _steps(step.plan if isinstance(step, Alone) else answers(step.steps))
+
+
+def _unmerged(step: Merged) -> Plan[Any]:
+    (answer,) = yield from step.plan([step.share])
+    return answer
 
 
 def _retried(request: Request) -> Generator[Request | float, Any, Json]:

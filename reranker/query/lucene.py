@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from reranker.cluster.plan import Json
 from reranker.query.tree import (
     MATCH_ALL,
@@ -82,7 +84,7 @@ class Reader:
             raise Unreadable
         found = self.printed(text, scoring)
         if isinstance(found, Leaf):
-            return Leaf(found.field, found.tokens, boost, found.clause)
+            return replace(found, boost=boost)
         return Constant(to_dsl(found), boost)
 
     def _bool(self, text: str, below: list[Json], boost: float) -> Node:

@@ -1,6 +1,6 @@
 """A query as a tree, the one way to walk it, and the way back to the DSL."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -28,6 +28,7 @@ class Leaf(_Node, frozen=True):
     boost: float = 1.0
     clause: Json | None = None  # that scores just this leaf, unless it is a plain term
     uncertain: bool = False  # some shards leave it out of the query
+    synonyms: tuple[str, ...] = ()  # the members of a group, where they are plain words
 
 
 class Constant(_Node, frozen=True):
@@ -97,12 +98,13 @@ def children(node: Node, *, filters: bool = False) -> tuple[Node, ...]:
     return ()
 
 
-def walk(node: Node, *, filters: bool = False) -> Iterator[Node]:
+def walk(node: Node, *, filters: bool = False) -> list[Node]:
     """The node and all below it, parents first."""
     nodes = [node]
     for found in nodes:
-        yield found
-        nodes += children(found, filters=filters)
+        if type(found) is not Leaf:  # most are
+            nodes += children(found, filters=filters)
+    return nodes
 
 
 def rebuilt(node: Node, change: Callable[[Node], Node], *, filters: bool = False) -> Node:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,19 @@ from numpy.typing import NDArray
 from reranker.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
+# A formula takes arrays or floats. For a few terms, NumPy would cost far more than the arithmetic.
+Counts = TypeVar("Counts", float, Floats)
 IdfFunction: TypeAlias = Callable[[int, int], float]
+
+
+def _log(value: Counts) -> Counts:
+    return math.log(value) if isinstance(value, float) else np.log(value)
+
+
+def _where(condition: Any, chosen: Counts | float, other: Counts) -> Counts:
+    if isinstance(other, float):
+        return chosen if condition else other
+    return np.where(condition, chosen, other)
 
 
 class Idf(ABC):
@@ -21,7 +33,7 @@ class Idf(ABC):
     below_lucene: ClassVar[bool] = False  # at every n and N, so the engine's score bounds ours
 
     @abstractmethod
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats: ...
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts: ...
 
     @abstractmethod
     def painless(self, mean: float = math.nan) -> str | None:
@@ -42,8 +54,8 @@ class Idf(ABC):
 class Lucene(Idf):
     below_lucene = True
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return np.log(1 + (N - n + 0.5) / (n + 0.5))
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return _log(1 + (N - n + 0.5) / (n + 0.5))
 
     def painless(self, mean: float = math.nan) -> str:
         return "Math.log(1 + (N - n + 0.5) / (n + 0.5))"
@@ -55,8 +67,8 @@ class Raw(Idf):
 
     below_lucene = True
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return np.log((N - n + 0.5) / (n + 0.5))
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return _log((N - n + 0.5) / (n + 0.5))
 
     def painless(self, mean: float = math.nan) -> str:
         return "Math.log((N - n + 0.5) / (n + 0.5))"
@@ -69,8 +81,8 @@ lucene, raw = Lucene(), Raw()
 class Floor(Idf):
     least: float
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return np.maximum(raw(n, N), self.least)
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return _where((value := raw(n, N)) < self.least, self.least, value)
 
     def painless(self, mean: float = math.nan) -> str:
         return f"Math.max({raw.painless()}, {self.least!r})"
@@ -89,9 +101,9 @@ class Epsilon(Idf):
     share: float
     pinned_mean: float | None = None
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
         mean = mean if self.pinned_mean is None else self.pinned_mean
-        return np.where(2 * n > N, self.share * mean, raw(n, N))
+        return _where(2 * n > N, self.share * mean, raw(n, N))
 
     def painless(self, mean: float = math.nan) -> str:
         mean = mean if self.pinned_mean is None else self.pinned_mean
@@ -106,8 +118,8 @@ class Epsilon(Idf):
 class Classic(Idf):
     """Lucene's before BM25."""
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return 1 + np.log(N / (n + 1))
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return 1 + _log(N / (n + 1))
 
     def painless(self, mean: float = math.nan) -> str:
         return "(1 + Math.log(N / (n + 1)))"
@@ -115,8 +127,8 @@ class Classic(Idf):
 
 @dataclass(frozen=True)
 class Atire(Idf):
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return np.log(N / n)
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return _log(N / n)
 
     def painless(self, mean: float = math.nan) -> str:
         return "Math.log(N / n)"
@@ -126,8 +138,8 @@ class Atire(Idf):
 class LvZhai(Idf):
     """BM25+'s, which stays above zero for a term in every document."""
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
-        return np.log((N + 1) / n)
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        return _log((N + 1) / n)
 
     def painless(self, mean: float = math.nan) -> str:
         return "Math.log((N + 1) / n)"
@@ -139,7 +151,9 @@ class Custom(Idf):
 
     function: IdfFunction
 
-    def __call__(self, n: Floats, N: Floats, mean: Floats | float = math.nan) -> Floats:
+    def __call__(self, n: Counts, N: Counts, mean: Counts | float = math.nan) -> Counts:
+        if isinstance(n, float):
+            return self._checked(int(n), int(N))
         pairs = list(zip(n.astype(int).tolist(), N.astype(int).tolist(), strict=True))
         values = {pair: self._checked(*pair) for pair in set(pairs)}
         return np.array([values[pair] for pair in pairs], dtype=float)

@@ -37,6 +37,8 @@ class PolicyStats:
 
     def erring(self) -> list["PolicyStats"]:
         """Copies with each estimated mean at either end of its error, in every combination."""
+        if not self.means:
+            return []
         doubtful = [(name, mean) for name, mean in self.means.items() if not mean.exact]
         if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
             return []

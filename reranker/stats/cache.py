@@ -1,6 +1,6 @@
 """The one cache: typed, bounded, and safe for threads and for batches of plans."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Generic, TypeVar
 
@@ -19,6 +19,9 @@ class Cache(Generic[K, V]):
     def get(self, key: K) -> V | None:
         cell = self._cell(key)
         return cell[0] if cell else None
+
+    def each(self, keys: Iterable[K]) -> list[V | None]:
+        return [cell[0] if cell else None for cell in map(self._cell, keys)]
 
     def put(self, key: K, value: V) -> None:
         self._cell(key)[:] = [value]

@@ -9,9 +9,9 @@ from reranker.errors import EngineError, InputError, LimitError, UnsupportedErro
 from reranker.stats.index_cache import IndexCache, read_version
 from reranker.stats.snapshot import (
     KEEP_ALIVE,
+    FeatureRefused,
     IndexChanged,
     NeedsPointInTime,
-    ScriptsRefused,
     Snapshot,
 )
 
@@ -34,10 +34,9 @@ def with_consistent_stats(
     `context` holds keys for every search body. `pit` is the user's own point in time.
     """
     tries = partial(_tries, index_cache, attempt, routing, preference, context or {}, pit)
-    try:
-        return (yield from tries())
-    except ScriptsRefused:
-        return (yield from tries())
+    while True:
+        with suppress(FeatureRefused):  # each feature is refused only once
+            return (yield from tries())
 
 
 def _tries(

@@ -20,12 +20,11 @@ if TYPE_CHECKING:
     from reranker.scoring.policy_stats import LiveCounts
     from reranker.stats.probes import Similarity
     from reranker.stats.term_vectors import Shard
-    from reranker.stats.tokens import Text, Tokens
+    from reranker.stats.tokens import Tokens
     from reranker.stats.vocabulary import Vocabulary
-    from reranker.topk.weights import Weight
 
 LEASE_SECONDS = 0.8
-WORDS, QUERIES, FIELDS, POLICIES = 100_000, 2_000, 1_000, 16  # the most entries of each kind
+WORDS, QUERIES, FIELDS = 100_000, 2_000, 1_000  # the most entries of each kind
 
 # Each shard's live documents and newest sequence number. Any write changes one of them.
 Version: TypeAlias = tuple[tuple[int, float | None], ...]
@@ -50,7 +49,8 @@ class FieldStats(NamedTuple):
 class Analysis:
     """What the analyzers make of text. It holds until one of them changes."""
 
-    tokens: "Cache[Text, Tokens]" = field(default_factory=lambda: Cache(WORDS))
+    # By field, analyzer, and word or text.
+    tokens: "Cache[tuple[str, str, str], Tokens]" = field(default_factory=lambda: Cache(WORDS))
     spellings: Cache[str, Json] = field(default_factory=lambda: Cache(QUERIES))  # of synonyms
 
 
@@ -64,9 +64,6 @@ class Counts:
     )
     live: "Cache[tuple[str, FieldStats, str | None], LiveCounts]" = field(
         default_factory=lambda: Cache(FIELDS)
-    )
-    weights: "Cache[Hashable, Cache[Hashable, Weight]]" = field(
-        default_factory=lambda: Cache(POLICIES)
     )
     uncounted: Cache[tuple[str, str | None], int] = field(default_factory=lambda: Cache(FIELDS))
 

@@ -15,6 +15,7 @@ from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexStat
 from reranker.stats.layout import Layout
 
 KEEP_ALIVE = "2m"
+NAMED_SCORES = {"include_named_queries_score": "true"}
 _SMALL_INDEX = 8_000  # documents
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
 _WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
@@ -25,8 +26,8 @@ class IndexChanged(Exception):
     """Two replies that must fit together do not, or a reply has caught out a cached guess."""
 
 
-class ScriptsRefused(Exception):
-    """The work must start again, and do without scripts of our own."""
+class FeatureRefused(Exception):
+    """The work must start again, and do without named scores or scripts of our own."""
 
 
 class NeedsPointInTime(Exception):
@@ -52,6 +53,7 @@ class Snapshot:
     totals: dict[str, FieldStats] = field(default_factory=dict)
     doc_freqs: dict[tuple[str, str], int] = field(default_factory=dict)  # by field and term
     guessed: set[tuple[str, str]] = field(default_factory=set)  # those that came from the cache
+    shown: set[tuple[str, str]] = field(default_factory=set)  # those that a hit has borne out
 
     @property
     def layout(self) -> Layout:
@@ -101,13 +103,16 @@ class Snapshot:
                 raise
             if self.may_script and _NO_SCRIPTS.search(str(error)):
                 self.index_cache.runs_scripts = False
-                raise ScriptsRefused from error
+                raise FeatureRefused from error
+            if any(name in params and name in str(error) for name in NAMED_SCORES):
+                self.index_cache.names_scores = False
+                raise FeatureRefused from error
             raise RejectedQueryError(error) from error
         if self.pit:
             self.pit = reply.get("pit_id", self.pit)
         elif not self.partial and reply["_shards"]["total"] != self.layout.shards:
             raise IndexChanged
-        if any(hit["_index"] not in self.layout.described for hit in reply["hits"]["hits"]):
+        if not {hit["_index"] for hit in reply["hits"]["hits"]} <= self.layout.described.keys():
             raise IndexChanged
         if self.version_checked:
             live, version = reply.pop("aggregations")["all"], self.state.version

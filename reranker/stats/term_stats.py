@@ -27,7 +27,7 @@ class ShardCounts(NamedTuple):
 
 def doc_freqs(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[None]:
     """Puts each token's n in `snapshot.doc_freqs`, and the field's totals in `snapshot.totals`."""
-    if missing := [token for token in dict.fromkeys(tokens) if not recall(snapshot, field, token)]:
+    if missing := recall(snapshot, field, tokens):
         counts = yield from read(snapshot, field, missing)
         found = zip(missing, counts.n.sum(axis=0).astype(int).tolist(), strict=True)
         remember(snapshot, field, dict(found), counts.totals)
@@ -78,19 +78,19 @@ def totals_of(vectors: list[Json]) -> FieldStats:
     return FieldStats(documents, tokens / max(documents, 1))
 
 
-def recall(snapshot: Snapshot, field: str, token: str) -> bool:
-    """Whether the snapshot has the count, if need be as a guess from the cache."""
-    key, counts = (field, token), snapshot.state.counts
-    if key in snapshot.doc_freqs:
-        return True
-    known = counts.doc_freqs.get(key) if snapshot.trusts_cache else None
-    if known is None or known[1] != counts.totals.get(field):
-        return False
-    if known[1].documents:
-        snapshot.witness(field, known[1])
-    snapshot.doc_freqs[key] = known[0]
-    snapshot.guessed.add(key)
-    return True
+def recall(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> list[str]:
+    """Gives the snapshot the cache's counts, as guesses. Returns the tokens that still lack one."""
+    counts, known = snapshot.state.counts, snapshot.doc_freqs
+    keys = [key for token in dict.fromkeys(tokens) if (key := (field, token)) not in known]
+    if not (keys and snapshot.trusts_cache and (stats := counts.totals.get(field))):
+        return [token for _, token in keys]
+    cached = zip(keys, counts.doc_freqs.each(keys), strict=True)
+    guesses = {key: found[0] for key, found in cached if found and found[1] == stats}
+    if guesses and stats.documents:
+        snapshot.witness(field, stats)
+    known |= guesses
+    snapshot.guessed.update(guesses)
+    return [key[1] for key in keys if key not in guesses]
 
 
 def remember(

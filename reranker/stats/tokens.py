@@ -2,7 +2,8 @@
 
 from bisect import bisect
 from itertools import accumulate
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import EngineError
@@ -11,13 +12,13 @@ from reranker.stats.snapshot import Snapshot
 from reranker.stats.term_vectors import Ask, shards_with, term_vectors
 
 
-class Text(NamedTuple):
+class Text(Struct, frozen=True):
     field: str
     text: str
     analyzer: str
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True):
     tokens: tuple[str, ...]  # in order
     plain: bool = True  # no two share a position, as synonyms do
 
@@ -29,19 +30,19 @@ def analyze(snapshot: Snapshot, text: Text) -> Plan[Tokens]:
     lasting = singly or not state.layout.can_be_reloaded
     cache = (state.analysis if lasting else state.leased_analysis).tokens
     pieces = [word for word in text.text.split(" ") if word] if singly else [text.text]
-    found: dict[str, Tokens] = {}
-    for piece in () if snapshot.fresh else pieces:
-        known = cache.get(Text(field, piece, analyzer))
-        if known and (
-            snapshot.partial or all(term_stats.recall(snapshot, field, t) for t in known.tokens)
-        ):
-            found[piece] = known
+    keys = [] if snapshot.fresh else [(field, analyzer, piece) for piece in pieces]
+    found = {key[2]: known for key, known in zip(keys, cache.each(keys), strict=True) if known}
+    held = [token for known in found.values() for token in known.tokens]
+    if not snapshot.partial and (uncounted := set(term_stats.recall(snapshot, field, held))):
+        found = {
+            piece: known for piece, known in found.items() if uncounted.isdisjoint(known.tokens)
+        }
     if missing := [piece for piece in dict.fromkeys(pieces) if piece not in found]:
         for piece, tokens in zip(missing, (yield from _read(snapshot, text, missing)), strict=True):
             found[piece] = tokens
-            cache.put(Text(field, piece, analyzer), tokens)
-    whole = tuple(token for piece in pieces for token in found[piece].tokens)
-    return Tokens(whole, all(tokens.plain for tokens in found.values()))
+            cache.put((field, analyzer, piece), tokens)
+    whole = [token for piece in pieces for token in found[piece].tokens]
+    return Tokens(tuple(whole), all(tokens.plain for tokens in found.values()))
 
 
 def _read(snapshot: Snapshot, text: Text, pieces: list[str]) -> Plan[list[Tokens]]:

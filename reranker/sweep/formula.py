@@ -163,7 +163,8 @@ class Compiler:
         return TermSum(tuple(sources), shares, at_least, self._number(boost * most))
 
     def _source(self, leaf: tree.Leaf) -> int:
-        similarity, counts = self._stats[leaf]
+        stats = self._stats[leaf]
+        similarity, counts = stats.similarity, stats.counts
         if leaf.uncertain or len(counts) > 1:
             raise NoFormula("the shards expand it differently")
         if not counts:

@@ -1,11 +1,14 @@
-"""The terms of `term`, `match` and `match_phrase`, from the text's tokens alone.
+"""The terms of the clauses that are just words in fields, from the text's tokens alone.
 
 That takes no search, and often no request at all. Any other clause is left to `rewritten`.
 """
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.query.parser import listed, number
 from reranker.query.tree import NOTHING, Bool, Constant, DisMax, Leaf, Node, Text, to_dsl, without
@@ -30,16 +33,34 @@ _PER_FIELD = {
     "phrase": ("match_phrase", {"slop"}, 0.0),
     "phrase_prefix": ("match_phrase_prefix", {"slop", "max_expansions"}, 0.0),
 }
+_ACROSS = {
+    *("query", "fields", "type", "boost", "_name"),
+    *("operator", "minimum_should_match", "tie_breaker"),
+}
+_STRING_MODES = {"query_string": "best_fields", "simple_query_string": "most_fields"}
+_WORDS = re.compile(r"(?!.*\b(?:AND|OR|NOT)\b) *\w[\w ,.']*")
 
 
 def per_field(text: Text, layout: Layout) -> Node:
     """A multi_match as the dis_max that the engine makes of it. Other clauses stay as they are."""
-    body = text.body
-    mode = body.get("type", "best_fields") if text.kind == "multi_match" else None
+    body = text.body if text.kind == "multi_match" else _as_multi_match(text, layout)
+    mode = body and body.get("type", "best_fields")
     if not (isinstance(mode, str) and mode in _PER_FIELD):
         return text
     kind, allowed, tie_breaker = _PER_FIELD[mode]
     options = without(body, "fields", "type", "tie_breaker", "boost", "_name")
+    boosts = _field_boosts(body, layout)
+    if not boosts or options.keys() - allowed - _SHARED:
+        return text
+    return DisMax(
+        tuple(Text(kind, {name: options | {"boost": boost}}) for name, boost in boosts.items()),
+        number(body.get("tie_breaker", tie_breaker), "tie_breaker"),
+        {"boost": number(body.get("boost", 1), "The boost of multi_match")},
+    )
+
+
+def _field_boosts(body: Json, layout: Layout) -> dict[str, float]:
+    """Empty unless each field is named once, and its terms follow from its tokens."""
     boosts: dict[str, float] = {}
     for entry in listed(body.get("fields")):
         pattern, _, boost = str(entry).partition("^")
@@ -47,15 +68,31 @@ def per_field(text: Text, layout: Layout) -> Node:
             [n for n in layout.fields if fnmatchcase(n, pattern)] if "*" in pattern else [pattern]
         )
         if pattern == "*" or boosts.keys() & set(names):
-            return text
+            return {}
         boosts |= dict.fromkeys(names, number(boost or 1, f"The boost of {pattern}"))
-    if not boosts or options.keys() - allowed - _SHARED or not all(map(layout.predictable, boosts)):
-        return text
-    return DisMax(
-        tuple(Text(kind, {name: options | {"boost": boost}}) for name, boost in boosts.items()),
-        number(body.get("tie_breaker", tie_breaker), "tie_breaker"),
-        {"boost": number(body.get("boost", 1), "The boost of multi_match")},
-    )
+    return boosts if all(map(layout.predictable, boosts)) else {}
+
+
+def _analyzer_by_word(name: str, layout: Layout) -> str | None:
+    """A text field's search analyzer, if it takes words singly."""
+    field = layout.fields[name]
+    analyzer = field.search_analyzers[0] if field.search_analyzers else ""
+    return analyzer if field.type == "text" and layout.takes_words_singly(name, analyzer) else None
+
+
+def _as_multi_match(text: Text, layout: Layout) -> Json:
+    """What a query string stands for if it has only words, as most that people type do."""
+    words = text.body.get("query")
+    if not (text.kind in _STRING_MODES and isinstance(words, str) and _WORDS.fullmatch(words)):
+        return {}
+    by_word = all(_analyzer_by_word(name, layout) for name in _field_boosts(text.body, layout))
+    operator = str(text.body.get("default_operator", "or")).lower()
+    # A simple_query_string requires each word in some field, which no type of multi_match does.
+    known = operator == "or" or (operator == "and" and text.kind == "query_string")
+    body = without(text.body, "default_operator")
+    if not (by_word and known) or body.keys() - {"query", "fields", "boost", "_name"}:
+        return {}
+    return body | {"type": _STRING_MODES[text.kind], "operator": operator}
 
 
 def analyzed(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
@@ -97,12 +134,41 @@ def analyzed(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
     return _any_or_all(name, found.tokens, boost, options)
 
 
+def across_fields(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
+    """The tree of a cross_fields clause, if its fields make the same tokens of each word."""
+    body, layout = text.body, snapshot.layout
+    if text.kind != "multi_match" or body.get("type") != "cross_fields":
+        return None
+    boosts, words = _field_boosts(body, layout), body.get("query")
+    shared = {_analyzer_by_word(name, layout) for name in boosts}
+    known = str(body.get("operator", "or")).lower() in ("or", "and") and isinstance(words, str)
+    if len(shared) != 1 or not (analyzer := shared.pop()) or not known or body.keys() - _ACROSS:
+        return None
+    asked = (tokens.Text(name, str(words), analyzer) for name in boosts)
+    found, *_ = yield from together([tokens.analyze(snapshot, one) for one in asked])
+    if not (found.plain and found.tokens):
+        return None
+    boost = number(body.get("boost", 1), "The boost of multi_match")
+    tie_breaker = number(body.get("tie_breaker", 0), "tie_breaker")
+    groups = tuple(
+        DisMax(
+            tuple(Leaf(f, (word,), boost * own * times) for f, own in boosts.items()), tie_breaker
+        )
+        for word, times in _repeats(found.tokens, body)
+    )
+    return groups[0] if len(found.tokens) == 1 else _joined(groups, body)
+
+
 def _any_or_all(field: str, words: tuple[str, ...], boost: float, options: Json) -> Bool:
-    minimum = options.get("minimum_should_match")
-    # A repeated word is one term with a boost, unless repeats count towards a minimum.
-    times = Counter(words).items() if minimum is None else [(word, 1) for word in words]
-    leaves = tuple(Leaf(field, (word,), boost * count) for word, count in times)
-    return _joined(leaves, options)
+    leaves = [Leaf(field, (word,), boost * times) for word, times in _repeats(words, options)]
+    return _joined(tuple(leaves), options)
+
+
+def _repeats(words: tuple[str, ...], options: Json) -> Iterable[tuple[str, int]]:
+    """A repeated word is one term with a boost, unless repeats count towards a minimum."""
+    if options.get("minimum_should_match") is not None or len({*words}) == len(words):
+        return [(word, 1) for word in words]
+    return Counter(words).items()
 
 
 def _fuzzy_words(field: str, words: tuple[str, ...], boost: float, options: Json) -> Node:

@@ -70,7 +70,8 @@ def blended(
             if term in boosts and (several or merged or len(shown) == places[term]):
                 possible[term] = {n for n, _ in shown}
     changed = {}
-    for leaf, (similarity, own) in stats.items():
+    for leaf, unblended in stats.items():
+        similarity, own = unblended.similarity, unblended.counts
         if own and len(leaf.tokens) == 1 and (term := (leaf.field, leaf.tokens[0])) in possible:
             ways = tuple(Counts((n,), own[0].sent) for n in sorted(possible[term]))
             changed[leaf] = LeafStats(similarity, ways)

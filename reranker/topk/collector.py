@@ -10,10 +10,11 @@ from reranker.topk import ties
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.one_trip import OneTrip
 from reranker.topk.scorer import Candidate, Pick, Scorer, ordered
-from reranker.topk.weighted_query import ZERO, Shortlist
+from reranker.topk.shortlist import Shortlist, shortlist
+from reranker.topk.weighted_query import ZERO
 
 SPARES = (2, 30)  # hits scored beyond k, in a first and a second try, to see past a tie
-SPARE_IDS = 40  # ids cost a tenth of what explanations do
+SPARE_IDS = 40  # ids cost far less than scoring them does
 _FEW_IDS = 5  # enough where the bounding query's scores are the policy's
 MOST_IN_ONE_TRIP = 200
 
@@ -26,26 +27,24 @@ class Top:
     seen: dict[Key, Candidate] = field(default_factory=dict)  # every match that was scored
     unseen: float = math.inf  # the most that any other match can score
     reply: Json | None = None  # of a search that counted the matches
+    counts_unmatched: bool = False  # its total also has the others that the policy ranks
 
-    def is_clear_of(self, swing: float) -> bool:
-        """Whether the best stay ahead of the unseen, if a mean errs and moves those by so much."""
-        least = min(
-            (min(c.if_mean_errs, default=c.score) for c in self.best[-1:]), default=math.inf
-        )
-        return self.unseen == -math.inf or self.unseen + swing < least
+    def is_ahead_of(self, score: float) -> bool:
+        """Whether the last of the best is, even if a mean errs."""
+        lows = (min(last.if_mean_errs, default=last.score) for last in self.best[-1:])
+        return score == -math.inf or score < min(lows, default=math.inf)
 
 
-def top(
-    scorer: Scorer, wanted: int, extras: Json | None = None, *, batched: bool = False
-) -> Plan[Top]:
+def top(scorer: Scorer, wanted: int, extras: Json | None = None) -> Plan[Top]:
     """`extras` go into the first search's body, to have it count the matches, say."""
-    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer, batched=batched))
-    shortlist = scorer.query.shortlist
-    if shortlist and shortlist.most >= wanted:
-        yield from collector.collect(shortlist)
-        if collector.cut > shortlist.ceiling:
-            collector.top.unseen = max(collector.top.unseen, shortlist.ceiling)
+    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer))
+    listed, ceiling = shortlist(scorer.query, wanted), math.inf
+    while listed and listed.ceiling < ceiling:
+        yield from collector.collect(listed)
+        if collector.cut > (ceiling := listed.ceiling):
+            collector.top.unseen = max(collector.top.unseen, ceiling)
             return collector.top
+        listed = shortlist(scorer.query, wanted, collector.cut)  # the true cut is no lower
     yield from collector.collect(None)
     # With no hit to check the cached tokens, the engine must agree that there is none.
     checked = collector.top.seen or scorer.snapshot.fresh or scorer.policy.scores_as_engine
@@ -68,52 +67,61 @@ class _Collector:
         best = self.top.best
         return best[-1].score if len(best) == self.wanted else -math.inf
 
-    def collect(self, shortlist: Shortlist | None) -> Plan[None]:
+    def collect(self, listed: Shortlist | None) -> Plan[None]:
         """Finds the best matches, unless it becomes clear that they are not on the shortlist."""
         scorer = self.scorer
         most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - SPARES[-1])
         if self.wanted <= most and not scorer.shared:
             for spare in (0,) if self.query.keeps_order else SPARES:
-                settled = yield from self._in_one_trip(self.wanted + spare, shortlist)
+                settled = yield from self._in_one_trip(self.wanted + spare, listed)
                 if settled is None:
                     break
-                swing = self.query.swing if spare == SPARES[0] else 0
-                if settled and (not 0 < swing < math.inf or self.top.is_clear_of(swing)):
+                if settled and not (spare == SPARES[0] and self._needs_spares_for_means()):
                     return
-        yield from self._drain(shortlist)
+        by_name = scorer.by_name
+        yield from self._drain(listed)
+        if scorer.by_name != by_name:  # the two ways round differently, which could split a tie
+            yield from self._drain(listed)
 
-    def _in_one_trip(self, size: int, shortlist: Shortlist | None) -> Plan[bool | None]:
+    def _needs_spares_for_means(self) -> bool:
+        """Whether more hits may show that the top stands even if a mean errs."""
+        most = self.query.most_if_means_err(self.top.unseen)
+        return self.top.unseen < most < math.inf and not self.top.is_ahead_of(most)
+
+    def _in_one_trip(self, size: int, listed: Shortlist | None) -> Plan[bool | None]:
         """Whether that settles it; None if the query is not of a kind for it."""
         body = {"size": size, "_source": False, "track_total_hits": False} | self.scorer.details
         body |= {} if self.top.reply else self.extras
-        found = yield from self.one_trip.search(body, shortlist.filter if shortlist else None)
+        found = yield from self.one_trip.search(body, listed)
         if found is None:
             return None
         reply, candidates = found
-        self._restart(reply)
+        if not self.top.reply:
+            self.top.reply, self.top.counts_unmatched = reply, self.one_trip.counts_unmatched
+        self._restart()
         self._add(candidates)
         exhausted, bound = len(candidates) < size, self.one_trip.bound
-        yield from self._add_unmatched(exhausted=exhausted and not shortlist)
+        yield from self._add_unmatched(exhausted=exhausted and not listed)
         self.top.unseen = -math.inf if exhausted else bound.ceiling(candidates[-1].hit["_score"])
-        if exhausted or (shortlist and self.cut <= shortlist.ceiling >= self.top.unseen):
+        if exhausted or (listed and self.cut <= listed.ceiling >= self.top.unseen):
             return True
         return self._beats(bound, candidates[-1].hit["_score"])
 
-    def _drain(self, shortlist: Shortlist | None) -> Plan[None]:
+    def _drain(self, listed: Shortlist | None) -> Plan[None]:
         """Takes the bounding query's hits, best first, until none that is left can enter."""
         scorer, bound, usual = self.scorer, self.query.picking, self.wanted + SPARE_IDS
-        floor = shortlist.ceiling if shortlist else None
+        floor = listed.ceiling if listed else None
         size = self.wanted + _FEW_IDS if bound.tight and not self.top.seen else usual
-        self._restart(None)
+        self._restart()
         tried = None
         while True:
-            picks = yield from self._picks(bound, shortlist, size)
+            picks = yield from self._picks(bound, listed, size)
             exhausted, earlier_cut = len(picks) < size, self.cut
             if floor is not None and (
                 len(picks) < self.wanted or bound.ceiling(picks[self.wanted - 1].score) <= floor
             ):
                 return
-            proved = yield from self._explain(bound, picks)
+            proved = yield from self._score(bound, picks)
             yield from self._add_unmatched(exhausted=exhausted and floor is None)
             if proved or exhausted or self._beats(bound, picks[-1].score):
                 left = [pick for pick in picks if pick.key not in self.top.seen]
@@ -125,7 +133,7 @@ class _Collector:
             if size < usual:
                 size = usual
                 continue
-            needed = yield from scorer.count(self._reaching_cut(shortlist))
+            needed = yield from scorer.count(self._reaching_cut(listed))
             in_band = picks[-1].score < bound.most_for(self.cut)
             if (
                 in_band
@@ -137,13 +145,10 @@ class _Collector:
                     return (yield from scorer.confirm())
             size = self._wider(size, needed, stalled=self.cut == earlier_cut)
 
-    def _picks(
-        self, bound: BoundingQuery, shortlist: Shortlist | None, size: int
-    ) -> Plan[list[Pick]]:
+    def _picks(self, bound: BoundingQuery, listed: Shortlist | None, size: int) -> Plan[list[Pick]]:
         scorer = self.scorer
-        if shortlist:
-            narrowed = {"bool": {"must": bound.query, "filter": shortlist.filter}}
-            return (yield from scorer.picks(narrowed, size))
+        if listed:
+            return (yield from scorer.picks(listed.narrowed(bound.query), size))
         if self.top.reply or not self.extras or size > scorer.snapshot.layout.most_hits:
             return (yield from scorer.picks(bound.query, size))
         body = {"query": bound.query, "size": size, "_source": False} | self.extras
@@ -152,8 +157,8 @@ class _Collector:
         )
         return [Pick(key_of(hit), hit["_score"]) for hit in reply["hits"]["hits"]]
 
-    def _explain(self, bound: BoundingQuery, picks: list[Pick]) -> Plan[bool]:
-        """Explains picks in growing batches. True once the best beat one, and so the rest."""
+    def _score(self, bound: BoundingQuery, picks: list[Pick]) -> Plan[bool]:
+        """Scores picks in growing batches. True once the best beat one, and so the rest."""
         seen = self.top.seen
         fresh = [pick for pick in picks if pick.key not in seen]
         while fresh:
@@ -166,7 +171,7 @@ class _Collector:
                 batch = [pick for pick in some if not self._beats(bound, pick.score)]
             if not batch:
                 return True
-            candidates = yield from self.scorer.explained([pick.key for pick in batch])
+            candidates = yield from self.scorer.scored([pick.key for pick in batch])
             for pick, candidate in zip(batch, candidates, strict=True):
                 if candidate.score > bound.ceiling(pick.score) + ZERO:
                     raise IndexChanged
@@ -186,10 +191,10 @@ class _Collector:
                 return True  # what is left scores 0 too, and comes in the engine's order
         return bound.ceiling(score) < self.cut
 
-    def _reaching_cut(self, shortlist: Shortlist | None) -> Json:
+    def _reaching_cut(self, listed: Shortlist | None) -> Json:
         bound = self.query.bound
         reaching = bound.scoring(bound.least_for(self.cut))
-        return {"bool": {"filter": [reaching, shortlist.filter]}} if shortlist else reaching
+        return {"bool": {"filter": [reaching, listed.filter]}} if listed else reaching
 
     def _break_tie(self) -> Plan[bool]:
         """If all that is left at the cut is one tie, the engine's order decides within it."""
@@ -219,9 +224,9 @@ class _Collector:
             raise self.scorer.over_budget(max(needed, size))
         return min(max(needed + 1, size + SPARE_IDS), size * 8, most + 1)
 
-    def _restart(self, reply: Json | None) -> None:
+    def _restart(self) -> None:
         """Two ways of scoring may round differently, which would split a tie between them."""
-        self.top = Top(reply=self.top.reply or reply)
+        self.top = Top(reply=self.top.reply, counts_unmatched=self.top.counts_unmatched)
         self.lacks_unmatched = bool(self.scorer.policy.unmatched)
 
     def _add(self, candidates: list[Candidate]) -> None:

@@ -29,7 +29,7 @@ from reranker.query.tree import (
 )
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import leaf_stats
-from reranker.topk.analyzed import analyzed, per_field
+from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
 from reranker.topk.rewritten import Rewritten, rewritten
@@ -70,16 +70,23 @@ def expand(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
     known = dict(
         zip(texts, (yield from together([analyzed(snapshot, t) for t in texts])), strict=True)
     )
-    split = _each_text(split, lambda text: known[text] or text)
-    texts = _texts(split)
-    found = dict(
-        zip(texts, (yield from together([rewritten(snapshot, t) for t in texts])), strict=True)
-    )
+    split, found = _each_text(split, lambda text: known[text] or text), {}
+    if texts := _texts(split):
+        plans = [_terms_of(snapshot, text) for text in texts]
+        found = dict(zip(texts, (yield from together(plans)), strict=True))
     while True:
         try:
             return (yield from _with_stats(snapshot, source, split, found))
         except _Unwritable as unwritable:
             found |= {text: Rewritten(Opaque(to_dsl(text))) for text in unwritable.args}
+
+
+def _terms_of(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
+    if not (tree := (yield from across_fields(snapshot, text))):
+        return (yield from rewritten(snapshot, text))
+    terms = {(leaf.field, token) for leaf in _leaves(tree) for token in leaf.tokens}
+    shards = ((index.name, at) for index in snapshot.layout.indices for at in range(index.shards))
+    return Rewritten(tree, dict.fromkeys(shards, terms))
 
 
 class _Unwritable(Exception):
@@ -142,6 +149,8 @@ def _boosts_pushed_down(
     node: Node, boost: float, terms: dict[Text, Node], pushed: dict[Text, Node]
 ) -> Node:
     """The tree with `terms` in the place of its texts. `pushed` gets what each has become."""
+    if isinstance(node, Leaf) and boost == 1 and node.boost:
+        return node
     if isinstance(node, Text):
         pushed[node] = _boosts_pushed_down(terms[node], boost, terms, pushed)
         return pushed[node]

@@ -2,9 +2,11 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
 from reranker.query.body import (
@@ -16,17 +18,20 @@ from reranker.query.body import (
 )
 from reranker.query.parser import listed, number, objects
 from reranker.query.tree import constant_score
-from reranker.scoring.rescoring import key_of
+from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.documents import any_of
-from reranker.stats.snapshot import IndexChanged
+from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk import rescore
-from reranker.topk.bounding_query import MARGIN
+from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.collector import Top, top
+from reranker.topk.named_scores import NamedScores, NoFit, naming, without_our_names
 from reranker.topk.scorer import Candidate, Scorer, ordered
 from reranker.topk.scoring_query import with_names_of
+from reranker.topk.shortlist import shortlist, still_counting
 from reranker.topk.weighted_query import ZERO
 
 _FIRST_PINNED = 50
+_NEEDING_EVERY_SCORE = ("collapse", "min_score", "search_after")
 
 
 class Scale(NamedTuple):
@@ -59,6 +64,12 @@ class Scale(NamedTuple):
         return hit
 
 
+class _Page(NamedTuple):
+    reply: Json
+    firsts: list[Candidate]  # its hits, scored anew under the user's own query
+    seconds: list[dict[Key, Candidate]]  # and under each rescore query
+
+
 def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: Json) -> Plan[Top]:
     """Its `best` is the page that the request asks for."""
     query, explicit = scorer.query, request.sort not in ((), (BY_SCORE,))
@@ -70,8 +81,7 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
     body = extras | rescore.weighted_body(request, [bound.query for bound in seconds if bound])
     if not _reads_scores(request) and not (exact and request.body.get("track_scores")):
         plain = query.with_unmatched(query.expansion.original)
-        reply = yield from _search(scorer, request, plain, Scale.shifted(0.0), body)
-        page = yield from _candidates(scorer, reply["hits"]["hits"])
+        reply, page, _ = yield from _page([scorer], request, plain, Scale.shifted(0.0), body)
         if request.body.get("track_scores") and page:
             (best,) = (yield from top(scorer.without_details(), 1)).best
             reply["hits"]["max_score"] = best.score + query.offset
@@ -82,11 +92,14 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
         return (yield from _pinned(scorer, request))
     scale = Scale.shifted(exact.shift, ZERO * (zeros_in_order and query.keeps_order_of_zeros))
     body |= {} if gives_scores(request) else {"track_scores": True}
-    reply = yield from _search(scorer, request, exact.query, scale, body)
-    page = yield from _candidates(scorer, reply["hits"]["hits"])
+    found = None
+    if not rescorers and request.sort[:1] == (BY_SCORE,):
+        found = yield from _page_of_shortlist(scorer, request, exact, scale, body)
+    scorers = [scorer, *rescorers]
+    reply, page, again = found or (yield from _page(scorers, request, exact.query, scale, body))
     if rescorers:
-        page = yield from rescore.as_engine_rescored(
-            page, rescorers, request, lambda c: abs(c.score - c.hit["_score"])
+        page = rescore.as_engine_rescored(
+            page, again, request, lambda c: abs(c.score - c.hit["_score"])
         )
     for score, _, hit, *_ in page:
         doubt = MARGIN * (abs(hit["_score"]) + 2 * abs(exact.shift) + query.offset) + ZERO
@@ -111,13 +124,28 @@ def thresholds(request: Search, scale: Scale) -> Json:
     return body
 
 
-def _search(scorer: Scorer, request: Search, query: Json, scale: Scale, body: Json) -> Plan[Json]:
+def _search(
+    scorer: Scorer,
+    request: Search,
+    query: Json,
+    scale: Scale,
+    body: Json,
+    named: Sequence[NamedScores] = (),
+) -> Plan[Json]:
     """The engine's reply, with the policy's scores."""
     body = request.part(("sort", "collapse", "track_scores")) | body | thresholds(request, scale)
     body |= {"from": request.offset, "size": request.size}
-    body["query"] = with_names_of(scorer.query.expansion.original, query)
+    if named:
+        body["query"] = naming(query, named, [one.original() for one in named])
+    else:
+        body["query"] = with_names_of(scorer.query.expansion.original, query)
     body = {"_source": False, "track_total_hits": False} | scorer.details | body
-    reply = yield from scorer.snapshot.search(body, index_wide=scorer.index_wide)
+    reply = yield from scorer.snapshot.search(
+        body,
+        index_wide=scorer.index_wide,
+        params=NAMED_SCORES if named else None,
+        checking_version=bool(named),
+    )
     found = scale.hits(reply["hits"], request.body.get("sort"))
     for hit in found["hits"] if scorer.snapshot.pit and "pit" not in request.body else ():
         del hit.get("sort", [])[len(request.sort) :]  # the tie-breaker of our own point in time
@@ -131,16 +159,49 @@ def _search(scorer: Scorer, request: Search, query: Json, scale: Scale, body: Js
     return reply | {"hits": found}
 
 
-def _candidates(scorer: Scorer, hits: list[Json]) -> Plan[list[Candidate]]:
-    """The hits, each scored anew from the explanation of the user's own query."""
-    found = yield from scorer.without_details().matching([key_of(hit) for hit in hits])
+def _page_of_shortlist(
+    scorer: Scorer, request: Search, exact: BoundingQuery, scale: Scale, body: Json
+) -> Plan[_Page | None]:
+    """None unless the whole page is above all that the shortlist leaves out."""
+    query, listed = scorer.query, shortlist(scorer.query, request.end)
+    if not listed or query.policy.unmatched or request.part(_NEEDING_EVERY_SCORE):
+        return None
+    sent = still_counting(listed.narrowed(exact.query), query.expansion.original)
+    found = yield from _page([scorer], request, sent, scale, body)
+    hits = found.reply["hits"]["hits"]
+    least = listed.ceiling + query.offset + MARGIN * (listed.ceiling + 2 * abs(exact.shift))
+    return found if len(hits) == request.size and hits[-1]["_score"] > least else None
+
+
+def _page(
+    scorers: list[Scorer], request: Search, query: Json, scale: Scale, body: Json
+) -> Plan[_Page]:
+    scorer = scorers[0]
+    # A group's inner hits would show our names.
+    inline = not scorer.batched and "inner_hits" not in request.body.get("collapse", ())
+    named = {
+        one: NamedScores(one.snapshot, one.query) for one in scorers if inline and one.apart_by_name
+    }
+    named = named if scorer in named else {}
+    reply = yield from _search(scorer, request, query, scale, body, [*named.values()])
+    hits = reply["hits"]["hits"]
+
+    def scored(one: Scorer) -> Plan[dict[Key, Candidate]]:
+        if one in named:
+            with suppress(NoFit):
+                return one.from_names(named[one], hits)
+        return (yield from one.without_details().matching([key_of(hit) for hit in hits]))
+
+    found, *again = yield from together([*map(scored, scorers)])
     if len(found) < len(hits) and not scorer.policy.unmatched:
         raise IndexChanged
     if hits:
         yield from scorer.confirm()
     elif not scorer.snapshot.fresh:
         raise IndexChanged  # no hit has checked what came from the cache
-    return [found.get(key_of(hit), Candidate.unmatched(hit))._replace(hit=hit) for hit in hits]
+    bare = map(without_our_names, hits)
+    page = [found.get(key_of(hit), Candidate.unmatched(hit))._replace(hit=hit) for hit in bare]
+    return _Page(reply, page, again)
 
 
 def _pinned(scorer: Scorer, request: Search) -> Plan[Top]:

@@ -8,6 +8,7 @@ fits none of them.
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from reranker.scoring import tf
 from reranker.scoring.bm25 import stored_length
@@ -27,7 +28,12 @@ _FREQ, _LENGTH = np.array(
 ).T
 
 
+class Tfs(Struct, frozen=True):
+    values: list[float]  # in order
+    between: list[float]  # halfway from each to the next, so that bisecting finds the nearest
+
+
 @lru_cache(maxsize=32)
-def possible_tfs(k1: float, b: float, average: float) -> list[float]:
-    """In order, between two values that no TF is near."""
-    return [-1.0, *np.unique(tf.bm25.of(_FREQ, _LENGTH, average, k1, b)).tolist(), float("inf")]
+def possible_tfs(k1: float, b: float, average: float) -> Tfs:
+    values = np.unique(tf.bm25.of(_FREQ, _LENGTH, average, k1, b))
+    return Tfs(values.tolist(), ((values[1:] + values[:-1]) / 2).tolist())

@@ -1,7 +1,8 @@
 """The statistics that each leaf of a query is scored with."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
@@ -15,14 +16,14 @@ from reranker.stats.snapshot import Snapshot
 _WORD = re.compile(r'[^\s()\[\]",]+')
 
 
-class Counts(NamedTuple):
+class Counts(Struct, frozen=True):
     """n for each IDF that a leaf adds up: one for a term, and one for each word of a phrase."""
 
     scored: tuple[int, ...]  # in the user's query
     sent: tuple[int, ...]  # in a query for the leaf alone, where no n is blended
 
 
-class LeafStats(NamedTuple):
+class LeafStats(Struct, frozen=True):
     similarity: Similarity
     counts: tuple[Counts, ...]  # none if no document has it; several if that depends on the shard
 
@@ -43,20 +44,25 @@ def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
     for leaf in leaves:
         if leaf.tokens:
             tokens.setdefault(leaf.field, []).extend(leaf.tokens)
-    groups = [leaf for leaf in leaves if not leaf.tokens]
     similarities = yield from together([_field(snapshot, *pair) for pair in tokens.items()])
     by_field = dict(zip(tokens, similarities, strict=True))
-    stats = dict(
-        zip(groups, (yield from together([_group(snapshot, g) for g in groups])), strict=True)
-    )
+    stats: dict[Leaf, LeafStats] = {}
+    if groups := [leaf for leaf in leaves if not leaf.tokens]:
+        found = yield from together([_synonyms(snapshot, group) for group in groups])
+        stats |= {g: s for g, s in zip(groups, found, strict=True) if not _scores_a_constant(s)}
+    doc_freqs = snapshot.doc_freqs
     for leaf in leaves:
         if leaf.tokens:
-            n = tuple([snapshot.doc_freqs[leaf.field, token] for token in leaf.tokens])
-            similarity = by_field[leaf.field]
-            stats[leaf] = (
-                LeafStats(similarity, (Counts(n, n),)) if similarity and all(n) else ABSENT
-            )
-    return {leaf: s for leaf, s in stats.items() if not (s.counts and s.similarity is NO_IDF)}
+            n = tuple([doc_freqs[leaf.field, token] for token in leaf.tokens])
+            if not ((similarity := by_field[leaf.field]) and all(n)):
+                stats[leaf] = ABSENT
+            elif similarity is not NO_IDF:
+                stats[leaf] = LeafStats(similarity, (Counts(n, n),))
+    return stats
+
+
+def _scores_a_constant(stats: LeafStats) -> bool:
+    return bool(stats.counts) and stats.similarity is NO_IDF
 
 
 def are_index_wide(
@@ -81,8 +87,26 @@ def are_index_wide(
 
 def _field(snapshot: Snapshot, field: str, tokens: list[str]) -> Plan[Similarity | None]:
     yield from term_stats.doc_freqs(snapshot, field, tokens)
+    if known := snapshot.state.similarities.get(field):
+        return known
     held = [token for token in tokens if snapshot.doc_freqs[field, token]]
     return (yield from probes.similarity(snapshot, field, held))
+
+
+def _synonyms(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
+    """A group has the n of its commonest member, on every shard that holds that one."""
+    field, members = leaf.field, list(leaf.synonyms)
+    if members and snapshot.trusts_cache and snapshot.layout.predictable(field):
+        similarity = yield from _field(snapshot, field, members)
+        counts = [snapshot.doc_freqs[field, member] for member in members]
+        n = max(counts)
+        alike = snapshot.layout.shards == 1
+        if not alike:
+            by_shard = (yield from term_stats.read(snapshot, field, members)).n
+            alike = bool(by_shard[:, counts.index(n)].all())
+        if alike and similarity and n:
+            return LeafStats(similarity, (Counts((n,), (n,)),))
+    return (yield from _group(snapshot, leaf))
 
 
 def _group(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:

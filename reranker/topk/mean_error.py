@@ -42,7 +42,7 @@ def _among_the_seen(prepared: Prepared, found: Ranked, ends: int) -> bool | None
         order = sorted(top.seen.values(), key=partial(_rank_key, end))
         if _keys(order[request.offset : len(top.best)]) != _keys(found.page):
             return False
-    return top.is_clear_of(query.swing) or None
+    return top.is_ahead_of(query.most_if_means_err(top.unseen)) or None
 
 
 def _rank_key(end: int, candidate: Candidate) -> tuple[float, float]:

@@ -83,7 +83,9 @@ def ranked(
     index_wide = shared.index_wide if shared else True
     query = yield from weighted(snapshot, policy, prepared.query, stats)
     shared = None if policy.stop else shared  # it explains another query
-    scorer = Scorer(snapshot, query, request.budget, index_wide, asking.details, shared)
+    scorer = Scorer(
+        snapshot, query, request.budget, index_wide, asking.details, shared, asking.batched
+    )
     if request.window is not None:
         return (yield from _of_window(scorer, request, asking))
     if not request.size:
@@ -92,10 +94,19 @@ def ranked(
         rescorers = []
         for expansion in prepared.rescorers:
             again = yield from weighted(snapshot, policy, expansion, stats)
-            rescorers.append(Scorer(snapshot, again, request.budget, index_wide))
+            rescorers.append(
+                Scorer(
+                    snapshot,
+                    again,
+                    request.budget,
+                    index_wide,
+                    batched=asking.batched,
+                    explains=bool(asking.shared),
+                )
+            )
         found = yield from finished(scorer, rescorers, request, asking.extras)
         return Ranked(scorer, found, found.best)
-    found = yield from top(scorer, request.end, asking.extras, batched=asking.batched)
+    found = yield from top(scorer, request.end, asking.extras)
     if request.min_score is not None:
         found.best = [c for c in found.best if c.score + query.offset >= request.min_score]
     return Ranked(scorer, found, found.best[request.offset :])

@@ -80,7 +80,7 @@ def _ahead_in_tie(scorer: Scorer, band: Json, candidate: Candidate) -> Plan[int]
 def _all_of(scorer: Scorer, band: Json, size: int | None = None) -> Plan[list[Candidate]]:
     """In index order. The user's query stays out of it, since it may change the band's counts."""
     keys = yield from _keys_of(scorer, constant_score(band, 1.0), size)
-    return (yield from scorer.explained(keys))
+    return (yield from scorer.scored(keys))
 
 
 def _keys_of(scorer: Scorer, query: Json, size: int | None = None) -> Plan[list[Key]]:

@@ -132,7 +132,8 @@ def _run_again(
         return abs(candidate.engine_score - given[key_of(candidate.hit)])
 
     firsts = list((yield from scorers[0].matching(list(given))).values())
-    found = yield from rescore.as_engine_rescored(firsts, scorers[1:], request, error)
+    seconds = yield from rescore.second_scores(firsts, scorers[1:])
+    found = rescore.as_engine_rescored(firsts, seconds, request, error)
     if len(found) < len(given) or any(
         error(c) > parity.TOLERANCE * abs(c.engine_score) for c in found
     ):

@@ -1,6 +1,7 @@
 """`rescore` under a policy: both the first pass and the rescore queries are weighted."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, product
 
 from reranker.cluster.batch import together
@@ -13,6 +14,7 @@ from reranker.stats import probes
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk.collector import Top, top
 from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.shortlist import shortlist
 
 _MODES: dict[str, Callable[[float, float], float]] = {
     "total": lambda first, second: first + second,
@@ -34,15 +36,14 @@ def weighted_body(request: Search, queries: list[Json]) -> Json:
 
 def as_engine_rescored(
     firsts: list[Candidate],
-    rescorers: list[Scorer],
+    seconds: list[dict[Key, Candidate]],
     request: Search,
     error: Callable[[Candidate], float],
-) -> Plan[list[Candidate]]:
+) -> list[Candidate]:
     """A reply does not say which windows a hit was in, so each takes the way of least `error`."""
-    seconds = yield from _seconds(firsts, rescorers)
 
     def ways(first: Candidate) -> Iterator[Candidate]:
-        for inside in product((True, False), repeat=len(rescorers)):
+        for inside in product((True, False), repeat=len(seconds)):
             candidate = first
             for stage, found, within in zip(request.rescorers, seconds, inside, strict=True):
                 candidate = _combined(
@@ -64,7 +65,7 @@ def rescored_here(scorer: Scorer, rescorers: list[Scorer], request: Search) -> P
     firsts = yield from _best_of_each_shard(scorer, each)
     if request.min_score is not None:
         firsts = [candidate for candidate in firsts if candidate.score >= request.min_score]
-    seconds = yield from _seconds(firsts, rescorers)
+    seconds = yield from second_scores(firsts, rescorers)
     best: list[Candidate] = []
     for _, group in groupby(sorted(firsts, key=_shard), key=_shard):
         shard = ordered(group)
@@ -89,18 +90,32 @@ def _best_of_each_shard(scorer: Scorer, each: int) -> Plan[list[Candidate]]:
             f"Under {scorer.policy}, the rescore's window of each shard must be read, and "
             f"{each:,} hits from each of {snapshot.layout.shards} are too many. Narrow window_size."
         )
+    scorer = replace(scorer, explains=True)  # only an explained hit names its shard
     exact = scorer.query.exact_query(zeros_in_order=True)
     if exact is None:
         return (yield from _best_until_each_shard_is_full(scorer, each))
-    # Only an explained hit names its shard, and an unmatched one is not explained below.
-    body = probes.best_of_each_shard(snapshot, exact.query, each) | scorer.details
-    body |= {"explain": bool(scorer.policy.unmatched), "track_total_hits": False}
-    hits = probes.marked_hits(snapshot, (yield from snapshot.search({"_source": False} | body)))
+    full = each * snapshot.layout.shards
+    listed = None if scorer.policy.unmatched else shortlist(scorer.query, 2 * full)
+    if listed:
+        hits = yield from _marked(scorer, listed.narrowed(exact.query), each)
+        best = yield from scorer.scored([key_of(hit) for hit in hits])
+        if len(best) == full and min(c.score for c in best) > listed.ceiling:
+            yield from scorer.confirm()
+            return best
+    hits = yield from _marked(scorer, exact.query, each)
     found = yield from scorer.matching([key_of(hit) for hit in hits])
     if len(found) < len(hits) and not scorer.policy.unmatched:
         raise IndexChanged
     yield from scorer.confirm()
     return [found.get(key_of(hit), Candidate.unmatched(hit)) for hit in hits]
+
+
+def _marked(scorer: Scorer, query: Json, each: int) -> Plan[list[Json]]:
+    snapshot = scorer.snapshot
+    body = {"_source": False} | probes.best_of_each_shard(snapshot, query, each) | scorer.details
+    # Only this search can name the shard of an unmatched hit.
+    body |= {"explain": bool(scorer.policy.unmatched), "track_total_hits": False}
+    return probes.marked_hits(snapshot, (yield from snapshot.search(body)))
 
 
 def _best_until_each_shard_is_full(scorer: Scorer, each: int) -> Plan[list[Candidate]]:
@@ -116,7 +131,7 @@ def _best_until_each_shard_is_full(scorer: Scorer, each: int) -> Plan[list[Candi
         wanted = min(4 * wanted, scorer.budget)
 
 
-def _seconds(
+def second_scores(
     firsts: Sequence[Candidate], rescorers: list[Scorer]
 ) -> Plan[list[dict[Key, Candidate]]]:
     keys = [key_of(candidate.hit) for candidate in firsts]

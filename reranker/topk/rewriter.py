@@ -47,14 +47,14 @@ class Rewriter:
     zero: float = 0.0  # the scale of a term that counts for nothing
     absent: float = 1.0  # the scale of a term that no document has
     scripts: bool = True
-    names: Mapping[Node, str] = field(default_factory=dict)
+    names: Mapping[Node, str] = field(default_factory=dict)  # of leaves
 
     def write(self, node: Node) -> Written:
         match node:
             case Leaf():
                 return self._leaf(node)
             case Bool():
-                return self._named(node, self._bool(node))
+                return self._bool(node)
             case DisMax():
                 return self._dis_max(node)
             case Wrapper():
@@ -65,38 +65,34 @@ class Rewriter:
                 return Written(covered, shift, tight and node.tight and not shift)
             case Opaque() if not self.below_engine:
                 raise Unbounded
-        return self._named(node, Written(to_dsl(node), tight=isinstance(node, Constant)))
+        return Written(to_dsl(node), tight=isinstance(node, Constant))
 
     def scale(self, leaf: Leaf) -> float:
         """What the leaf's boost is multiplied by, unless its TF changes."""
         weight = self.weights.get(leaf)
         if weight is None:
             return self.absent
-        counts = weight.policy > 0 or self._is_negated(leaf)
+        counts = weight.policy > 0 or (weight.policy < 0 and self._is_negated(leaf))
         return abs(weight.policy) / weight.sent if counts else self.zero
 
     def _leaf(self, leaf: Leaf) -> Written:
         weight = self.weights.get(leaf)
-        if self._is_negated(leaf):
+        if weight is None:
+            return Written(self._scaled(leaf))
+        negative = weight.policy < 0
+        if negative and self._is_negated(leaf):
             return self._negated([leaf])
-        if (
-            weight
-            and weight.tf_change
-            and weight.policy
-            and not (weight.policy < 0 and leaf.uncertain)
-        ):
+        if weight.tf_change and weight.policy and not (negative and leaf.uncertain):
             return under_other_tf(leaf, weight, weight.tf_change, scripts=self.scripts)
-        tight = weight is None or (weight.tight and weight.policy >= 0)
-        return Written(self._scaled(leaf), tight=tight)
+        return Written(self._scaled(leaf), 0.0, weight.tight and not negative)
 
     def _scaled(self, leaf: Leaf) -> Json:
         return leaf_dsl(leaf, leaf.boost * self.scale(leaf), self.names.get(leaf))
 
-    def _is_negated(self, node: Node) -> bool:
-        if not (self.scripts and isinstance(node, Leaf)) or node.uncertain:
-            return False
-        weight = self.weights.get(node)
-        return weight is not None and weight.policy < 0 and not weight.tf_change
+    def _is_negated(self, leaf: Leaf) -> bool:
+        weight = self.weights.get(leaf)
+        negative = weight is not None and weight.policy < 0 and not weight.tf_change
+        return negative and self.scripts and not leaf.uncertain
 
     def _negated(self, leaves: Sequence[Leaf]) -> Written:
         """One script for them all costs little more than one for each."""
@@ -167,11 +163,6 @@ class Rewriter:
         below_zero = _script(child, "Math.min(_score, params.x)", shift)
         return Written({"bool": {"must": [above_zero, below_zero]}}, shift, tight)
 
-    def _named(self, node: Node, written: Written) -> Written:
-        if node not in self.names:
-            return written
-        return written._replace(query={"bool": {"must": written.query, "_name": self.names[node]}})
-
 
 def multiplies(node: Wrapper) -> bool:
     """Whether it multiplies its child's score by a factor that depends on the document."""
@@ -184,7 +175,9 @@ def multiplies(node: Wrapper) -> bool:
 
 
 def factor_of(node: Wrapper, times: float = 1.0) -> Json:
-    """The wrapper around a constant that matches as its child does."""
+    """The wrapper's function alone: it multiplies a constant that matches as the child does."""
+    if node.kind == "function_score":
+        node = Wrapper(node.kind, node.child, node.options | {"boost_mode": "multiply"})
     return wrapper_dsl(node, constant_score(to_dsl(node.child), times))
 
 

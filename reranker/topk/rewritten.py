@@ -23,9 +23,8 @@ from reranker.query.tree import (
     to_dsl,
     walk,
 )
-from reranker.scoring.labels import label
 from reranker.stats.snapshot import Snapshot
-from reranker.topk.spelling import options_of, profiled, spellings, term_leaf
+from reranker.topk.spelling import group_leaf, options_of, profiled, spellings, term_leaf
 
 _FUZZY_WORD = re.compile(r'(?<!")~')  # after a quote, it is a phrase's slop
 _EXPANSIONS = 50  # the most terms that a fuzzy word or a prefix becomes on a shard, by default
@@ -62,8 +61,7 @@ def _read(
 
     def placeholder(description: str, scoring: bool) -> Node:
         printed[description] = scoring
-        field = label(description, 0, 0, layout.colon_fields).field
-        return Leaf(field, (), clause=clause) if scoring else Constant(clause)
+        return group_leaf(layout, description, clause) if scoring else Constant(clause)
 
     reader = lucene.Reader(lambda term: term_leaf(layout, term), placeholder, patterns)
     read = [reader.read(root) for _, root in shards]
@@ -73,7 +71,8 @@ def _read(
     groups = tuple(filter(printed.get, printed)) if alike else ()
     lone = all(isinstance(root, Leaf) and not root.tokens for root in roots)
     if lone and len({leaf.field for leaf in leaves}) == 1:
-        return Rewritten(Leaf(leaves[0].field, (), clause=clause), groups=groups)
+        synonyms = leaves[0].synonyms if alike else ()
+        return Rewritten(Leaf(leaves[0].field, (), clause=clause, synonyms=synonyms), groups=groups)
     if not leaves and not (patterns and printed):  # a boosted pattern may turn out to be a term
         return Rewritten(Constant(clause))
     spelled = yield from spellings(snapshot, text, printed)

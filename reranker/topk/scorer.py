@@ -1,6 +1,7 @@
-"""Scores chosen documents under a policy, from the engine's explanation of the user's query."""
+"""Scores chosen documents under a policy, from named scores or from the engine's explanation."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,9 +22,11 @@ from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats import fetch_policy_stats, term_stats
 from reranker.stats.documents import SharedExplanations, fetched
 from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.topk import named_search
+from reranker.topk.named_scores import NamedScores, NoFit, can_be_named, without_our_names
 from reranker.topk.weighted_query import WeightedQuery
 
-MOST_EXPLAINED_AT_ONCE = 500
+MOST_SCORED_AT_ONCE = 500
 MOST_SHARED = 200
 COMMON = 1 / 3  # the share of documents past which a term's weight is sensitive to its count
 
@@ -49,7 +52,7 @@ def ordered(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
 
 
-@dataclass
+@dataclass(eq=False)
 class Scorer:
     snapshot: Snapshot
     query: WeightedQuery
@@ -57,7 +60,8 @@ class Scorer:
     index_wide: bool = True
     details: Json = field(default_factory=dict)  # such as _source, for the hits that it fetches
     shared: SharedExplanations | None = None
-    _shown: set[tuple[str, str]] = field(default_factory=set)  # terms whose n a hit has confirmed
+    batched: bool = False  # its searches leave in an _msearch, together with others'
+    explains: bool = False  # even where named scores might serve
 
     @property
     def policy(self) -> Policy:
@@ -69,8 +73,20 @@ class Scorer:
 
         Shards pool one n for each term, and a fuzzy or cross_fields term has borrowed another's.
         """
-        blended = any(weight.sent != weight.engine for weight in self.query.weights.values())
-        return blended and self.snapshot.layout.shards > 1 and not self.policy.scores_as_engine
+        if self.snapshot.layout.shards == 1 or self.policy.scores_as_engine:
+            return False
+        return any(weight.sent != weight.engine for weight in self.query.weights.values())
+
+    @property
+    def by_name(self) -> bool:
+        """Whether named scores can take the place of explanations."""
+        allowed = self.snapshot.index_cache.names_scores and self.index_wide
+        return allowed and not (self.explains or self.shared) and self._can_be_named
+
+    @property
+    def apart_by_name(self) -> bool:
+        """Whether they can even if each term needs a clause of its own."""
+        return self.by_name and len(self.query.expansion.leaves) <= named_search.MOST_LEAVES
 
     def without_details(self) -> "Scorer":
         return replace(self, details={})
@@ -96,7 +112,7 @@ class Scorer:
             yield from self.snapshot.each_page(body, keep, size, index_wide=self.index_wide)
         return found[:size]
 
-    def explained(self, keys: Sequence[Key]) -> Plan[list[Candidate]]:
+    def scored(self, keys: Sequence[Key]) -> Plan[list[Candidate]]:
         """Documents that are known to match, in the order given."""
         found = yield from self.matching(keys)
         if len(found) < len(keys):
@@ -105,9 +121,13 @@ class Scorer:
 
     def matching(self, keys: Sequence[Key]) -> Plan[dict[Key, Candidate]]:
         """Those of the documents that the query matches."""
+        step = min(MOST_SCORED_AT_ONCE, self.snapshot.layout.most_hits)
+        pages = [keys[start : start + step] for start in range(0, len(keys), step)]
+        if pages and self.apart_by_name:
+            with suppress(NoFit):
+                return (yield from self._matching_by_name(pages))
         found: dict[Key, Candidate] = {}
-        for start in range(0, len(keys), MOST_EXPLAINED_AT_ONCE):
-            some = keys[start : start + MOST_EXPLAINED_AT_ONCE]
+        for some in pages:
             if self.shared and len(keys) <= MOST_SHARED:
                 hits = yield from self.shared.of(some)
             else:
@@ -115,6 +135,21 @@ class Scorer:
                 hits = yield from self._fetched(some, self.query.expansion.original, options)
             candidates = yield from self.rescored(list(hits.values()))
             found |= zip(hits, candidates, strict=True)
+        return found
+
+    def from_names(self, named: NamedScores, hits: Iterable[Json]) -> dict[Key, Candidate]:
+        """Those of the hits that the query matches. After a `NoFit`, this scorer explains."""
+        found = {}
+        try:
+            for hit in hits:
+                if scores := named.scores(hit):
+                    engine_score, (score, *erring) = scores
+                    bare = without_our_names(hit)
+                    found[key_of(hit)] = Candidate(score, engine_score, bare, True, erring)
+        except NoFit:
+            self.explains = True
+            raise
+        self.snapshot.shown.update(named.shown())
         return found
 
     def rescored(self, hits: list[Json]) -> Plan[list[Candidate]]:
@@ -172,20 +207,19 @@ class Scorer:
         for (name, text, plain), n in set(zip(terms.labels, terms.n.tolist(), strict=True)):
             key = name, text if plain else ""
             if n in expected.get(key, ()) or n in expected.get((name, ""), ()):
-                self._shown.add(key)
+                self.snapshot.shown.add(key)
             elif complete:
                 raise IndexChanged
 
-    def confirm(self, shown: Iterable[tuple[str, str]] = ()) -> Plan[None]:
+    def confirm(self) -> Plan[None]:
         """Reads a cached count again if no hit has shown it, and it matters.
 
         It does for a common term, and in a field whose totals no hit has shown.
         """
         snapshot = self.snapshot
-        self._shown.update(shown)
-        fields = {name for name, _ in self._shown}
+        fields = {name for name, _ in snapshot.shown}
         doubted: dict[str, list[str]] = {}
-        for name, token in snapshot.guessed - self._shown:
+        for name, token in snapshot.guessed - snapshot.shown:
             n = snapshot.doc_freqs[name, token]
             if n and (name not in fields or n > COMMON * snapshot.totals[name].documents):
                 doubted.setdefault(name, []).append(token)
@@ -198,6 +232,17 @@ class Scorer:
             f"budget is {self.budget:,}. Raise budget= (--budget). {WINDOW_ADVICE}"
             + self._no_scripts
         )
+
+    def _matching_by_name(self, pages: list[Sequence[Key]]) -> Plan[dict[Key, Candidate]]:
+        named, found = NamedScores(self.snapshot, self.query), dict[Key, Candidate]()
+        for keys in pages:
+            hits = yield from named_search.named_hits(named, keys, self.details)
+            found |= self.from_names(named, (hits[key] for key in keys if key in hits))
+        return found
+
+    @cached_property
+    def _can_be_named(self) -> bool:
+        return can_be_named(self.query) and not self.pools_counts
 
     @property
     def _no_scripts(self) -> str:
@@ -215,4 +260,4 @@ class Scorer:
             counts = {n for counts in stats.counts for n in counts.scored}
             key = leaf.field, leaf.tokens[0] if len(leaf.tokens) == 1 else ""
             expected.setdefault(key, set()).update(counts)
-        return expected, not any(isinstance(node, Opaque) for node in self.query.nodes)
+        return expected, not any(isinstance(node, Opaque) for node in self.query.inner_nodes)

@@ -58,6 +58,19 @@ def term_leaf(layout: Layout, term: str) -> Leaf | None:
     )
 
 
+def group_leaf(layout: Layout, printed: str, clause: Json) -> Leaf:
+    """The leaf for a phrase or a group that the engine prints so, and that this clause scores."""
+    name = label(printed, 0, 0, layout.colon_fields).field
+    members = _members(name, printed)
+    plain = all(member.isalnum() for member in members)
+    return Leaf(name, (), clause=clause, synonyms=tuple(members) if plain else ())
+
+
+def _members(name: str, printed: str) -> list[str]:
+    listed = printed[len("Synonym(") : -1] if printed.startswith("Synonym(") else ""
+    return [member.strip() for member in listed.split(f"{name}:")[1:]]
+
+
 def spellings(snapshot: Snapshot, text: Text, printed: dict[str, bool]) -> Plan[dict[str, Node]]:
     """A node for each printed part, given whether BM25 scores it."""
     found = yield from together([_spelling(snapshot, text, *part) for part in printed.items()])
@@ -77,11 +90,10 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
     is_group = printed.startswith("Synonym(")
     cache = (state.leased_analysis if layout.can_be_reloaded else state.analysis).spellings
     if is_group and not snapshot.fresh and (known := cache.get(printed)):
-        return Leaf(name, (), clause=known)
+        return group_leaf(layout, printed, known)
     field = name if scoring else next(filter(None, next(iter(_FIELD.findall(printed)), ())), "")
-    members = printed[len("Synonym(") : -1].split(f"{name}:")[1:] if is_group else []
     pieces = [words, *(piece.lstrip("+-!") for piece in _PIECE.findall(words))]
-    for some in [member.strip() for member in members[:2]], pieces[:MOST_PIECES]:
+    for some in _members(name, printed)[:2], pieces[:MOST_PIECES]:
         candidates = list(_clauses(layout, text, field, some))
         kinds = yield from together([_kind_if_printed(snapshot, c, printed) for c in candidates])
         fitting = {kind: c for kind, c in zip(kinds, candidates, strict=True) if kind}
@@ -92,7 +104,8 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
             cache.put(printed, clause)
         if kind == "TermQuery" and (term := term_leaf(layout, printed)):
             return term  # a word with a question mark in it, say, and no wildcard
-        return Leaf(name, (), clause=clause) if lucene.scores_with_bm25(kind) else Constant(clause)
+        scores = lucene.scores_with_bm25(kind)
+        return group_leaf(layout, printed, clause) if scores else Constant(clause)
     raise lucene.Unreadable
 
 

@@ -37,7 +37,9 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
     counted_all = (
         request.window is not None or not request.by_score_alone or bool(request.rescorers)
     )
-    if reply is None or (query.policy.unmatched and not counted_all):
+    if reply is None or (
+        query.policy.unmatched and not (counted_all or found.top.counts_unmatched)
+    ):
         everything = query.with_unmatched(query.expansion.original)
         body = {"query": everything, "size": 0} | counting(request) | request.part(("stats",))
         reply = yield from scorer.snapshot.search(body, index_wide=False)

@@ -79,8 +79,7 @@ def _inputs(query: WeightedQuery, node: Node) -> Iterator[Json]:
         yield query.rewriter.write(node).query
     else:
         if isinstance(node, Wrapper):
-            options = node.options | ({} if node.kind == "boosting" else {"boost_mode": "multiply"})
-            yield factor_of(Wrapper(node.kind, node.child, options))
+            yield factor_of(node)
         elif isinstance(node, Bool) and (node.must or node.filter or node.must_not or node.options):
             yield constant_score(to_dsl(node), 1.0)
         for child in children(node):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import msgspec
 
@@ -21,7 +20,6 @@ from reranker.query.tree import (
     Wrapper,
     children,
     constant_score,
-    leaf_dsl,
     rebuilt,
     to_dsl,
     walk,
@@ -41,14 +39,6 @@ ZERO = TINY * 2**20  # below this, a score is made of TINY terms alone
 _LEAST_CLEAR_WEIGHT = 1e-4  # so far above ZERO that no length can bring it down there
 
 
-class Shortlist(NamedTuple):
-    """The documents with a rare term. No other can score above the ceiling."""
-
-    filter: Json
-    ceiling: float
-    most: int
-
-
 @dataclass(frozen=True)
 class WeightedQuery:
     policy: Policy
@@ -61,8 +51,9 @@ class WeightedQuery:
         return self.rewriter.weights
 
     @cached_property
-    def nodes(self) -> list[Node]:
-        return list(walk(self.expansion.tree))
+    def inner_nodes(self) -> list[Node]:
+        """All that score but the BM25 leaves."""
+        return [node for node in walk(self.expansion.tree) if not isinstance(node, Leaf)]
 
     @cached_property
     def bound(self) -> BoundingQuery:
@@ -103,7 +94,10 @@ class WeightedQuery:
     @cached_property
     def as_engine(self) -> Json:
         """The expanded query with the engine's own weights, which must give its own scores."""
-        weights = {n: w._replace(policy=w.engine, tf_change=None) for n, w in self.weights.items()}
+        weights = {
+            n: msgspec.structs.replace(w, policy=w.engine, tf_change=None)
+            for n, w in self.weights.items()
+        }
         return self.expansion.dsl(Rewriter(weights).write(self.expansion.tree).query)
 
     @cached_property
@@ -114,15 +108,15 @@ class WeightedQuery:
     def only_terms(self) -> bool:
         """Whether no clause brings a constant or a factor of its own into the score."""
         return all(
-            isinstance(node, Leaf | Bool | DisMax) or node is NEVER or node is NOTHING
-            for node in self.nodes
+            isinstance(node, Bool | DisMax) or node is NEVER or node is NOTHING
+            for node in self.inner_nodes
         )
 
     @cached_property
     def finished_by_engine(self) -> bool:
         """Whether its scores come from the engine, since an explanation may hide how they arise."""
         hiding = any(
-            isinstance(n, Wrapper) and (n.scripted or n.kind == "nested") for n in self.nodes
+            isinstance(n, Wrapper) and (n.scripted or n.kind == "nested") for n in self.inner_nodes
         )
         return hiding and not self.policy.scores_as_engine and self.bound.tight
 
@@ -147,21 +141,38 @@ class WeightedQuery:
     @cached_property
     def never_negative(self) -> bool:
         """Of the policy's scores. Only the leaves that we know can vouch for that."""
-        known = not any(isinstance(node, Opaque) for node in self.nodes)
+        known = not any(isinstance(node, Opaque) for node in self.inner_nodes)
         positive = all(weight.policy >= 0 for weight in self.weights.values())
         return self.policy.scores_as_engine or (known and positive)
+
+    @cached_property
+    def never_zero(self) -> bool:
+        """Whether every match has a term, and so a score above 0 if none is weighted to nothing."""
+        selects = any(isinstance(n, Bool) and (n.filter or n.must_not) for n in self.inner_nodes)
+        return self.only_terms and self.never_negative and not selects
+
+    @cached_property
+    def needs_scripts(self) -> bool:
+        return any(w.policy < 0 or (w.tf_change and w.policy) for w in self.weights.values())
 
     @cached_property
     def all_tight(self) -> bool:
         return all(weight.tight for weight in self.weights.values())
 
-    @cached_property
-    def swing(self) -> float:
-        """The most that a score moves if an estimated mean errs."""
-        erring = [(leaf, weight) for leaf, weight in self.weights.items() if weight.if_mean_errs]
-        if erring and not (self.only_terms and self.policy.tf == tf.bm25 and self.all_tight):
-            return math.inf
-        return sum(leaf.boost * (max(w.if_mean_errs) - w.policy) for leaf, w in erring)
+    def most_if_means_err(self, score: float) -> float:
+        """What a document that scores no more than this can reach, if the estimated means err."""
+        doubtful = [mean for mean in self.stats.means.values() if not mean.exact]
+        if not doubtful or score == -math.inf:
+            return score
+        most = math.inf
+        if self.only_terms and self.policy.tf == tf.bm25 and self.all_tight:
+            erring = ((leaf, w) for leaf, w in self.weights.items() if w.if_mean_errs)
+            most = score + sum(leaf.boost * (max(w.if_mean_errs) - w.policy) for leaf, w in erring)
+        scripted = any(isinstance(node, Wrapper) and node.scripted for node in self.inner_nodes)
+        if self.never_negative and not scripted and all(mean.value > 0 for mean in doubtful):
+            # No score then grows by a larger factor than a weight does.
+            most = min(most, max(score, 0) * max(1 + mean.error / mean.value for mean in doubtful))
+        return most
 
     @cached_property
     def offset(self) -> float:
@@ -172,35 +183,14 @@ class WeightedQuery:
             deleted = live and live.doc_freq is not None and leaf.tokens[0] not in live.doc_freq
             if change and not deleted:
                 offset += leaf.boost * weight.policy * change.tf.paid_to_all(change.k1)
-        if offset and not (self.only_terms and not any(isinstance(n, DisMax) for n in self.nodes)):
+        if offset and not (
+            self.only_terms and not any(isinstance(n, DisMax) for n in self.inner_nodes)
+        ):
             raise UnsupportedError(
                 f"{self.policy} pays for the terms that a document lacks, which has a meaning only "
                 f"in a sum of terms. Use {self.policy.formula}."
             )
         return offset
-
-    @cached_property
-    def shortlist(self) -> Shortlist | None:
-        """A script scores every match, so it pays to try the few with a rare term first."""
-        weights = self.weights
-        scripted = any(w.policy < 0 or (w.tf_change and w.policy) for w in weights.values())
-        if not (scripted and self.only_terms and self.rewriter.scripts):
-            return None
-        commonest = max(weight.doc_freq for weight in weights.values())
-        rare = {
-            leaf: w for leaf, w in weights.items() if w.policy > 0 and 2 * w.doc_freq <= commonest
-        }
-        most = sum(weight.doc_freq for weight in rare.values())
-        if not rare or most > commonest:
-            return None  # it would rule out too few to pay for its filter
-        ceiling = sum(
-            leaf.boost * w.policy * (w.tf_change.tf.bounds(w.tf_change.k1)[1] if w.tf_change else 1)
-            for leaf, w in weights.items()
-            if leaf not in rare and w.policy > 0
-        )
-        absent = [leaf for leaf in self.expansion.leaves if leaf not in weights]
-        holding = {"bool": {"should": [leaf_dsl(leaf, 1.0) for leaf in [*rare, *absent]]}}
-        return Shortlist(holding, ceiling, most) if ceiling < math.inf else None
 
 
 def weighted(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Plan
 from reranker.query.tree import Leaf
@@ -18,11 +20,9 @@ from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import boosts_of, idfs_of
 from reranker.scoring.tf import Tf
 from reranker.stats import fetch_policy_stats, term_stats, vocabulary
-from reranker.stats.cache import Cache
-from reranker.stats.index_cache import WORDS
 from reranker.stats.probes import Similarity
 from reranker.stats.snapshot import Snapshot
-from reranker.topk.leaf_stats import LeafStats
+from reranker.topk.leaf_stats import Counts, LeafStats
 
 ROUNDING = 9 / 8  # an exact length is at most this times the stored one
 
@@ -59,7 +59,7 @@ class TfChange:
         return min(ratios), max(ratios)
 
 
-class Weight(NamedTuple):
+class Weight(Struct, frozen=True):
     """What a leaf of boost 1 multiplies its TF by."""
 
     sent: float  # on the engine, in a query for the leaf alone
@@ -77,27 +77,50 @@ def weigh(
     """The weight of each leaf that some document has."""
     if not policy.only_reweights or policy.stop or policy.k1_plus_one is not None:
         return (yield from _worked_out(snapshot, policy, leaves, stats))
-    # A weight is then a function of the counts and the means, and most words have been seen.
-    held = {leaf: found for leaf, found in leaves.items() if found.counts}
+    # Only the IDF changes, and it follows from the counts and the field's mean.
     fetch_policy_stats.check_fields(snapshot.layout, policy)
-    for leaf, found in held.items() if policy.idf.needs_mean else ():
-        n = max(max(counts.scored) for counts in found.counts)
-        saturated = 2 * n > snapshot.totals[leaf.field].documents and policy.covers(leaf.field)
-        if saturated and leaf.field not in stats.means:
-            stats.means[leaf.field] = yield from vocabulary.mean_idf(snapshot, leaf.field)
-    shared, cache = (policy, *stats.means.items()), snapshot.state.counts.weights
-    known = cache.get(shared)
-    if known is None:
-        cache.put(shared, known := Cache(WORDS))
-    keys = {
-        n: (n.field, n.uncertain, snapshot.totals[n.field].documents, s) for n, s in held.items()
-    }
-    weights = {leaf: weight for leaf, key in keys.items() if (weight := known.get(key))}
-    if len(weights) < len(held):
-        weights = yield from _worked_out(snapshot, policy, held, stats)
-        for leaf, weight in weights.items():
-            known.put(keys[leaf], weight)
+    held = [(leaf, found) for leaf, found in leaves.items() if found.counts]
+    for leaf, found in held if policy.idf.needs_mean else ():
+        if leaf.field not in stats.means and policy.covers(leaf.field):
+            n = max([max(counts.scored) for counts in found.counts])
+            if 2 * n > snapshot.totals[leaf.field].documents:
+                stats.means[leaf.field] = yield from vocabulary.mean_idf(snapshot, leaf.field)
+    ends = stats.erring()
+    fields = {leaf.field for leaf, _ in held}
+    idfs = {name: _FieldIdfs(snapshot, policy, name, stats, ends) for name in fields}
+    weights: dict[Leaf, Weight] = {}
+    for leaf, found in held:
+        for counts in found.counts:
+            weight = idfs[leaf.field].weight(counts, found.similarity.factor, not leaf.uncertain)
+            weights[leaf] = _higher(weights[leaf], weight) if leaf in weights else weight
     return weights
+
+
+class _FieldIdfs:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        field: str,
+        stats: PolicyStats,
+        ends: list[PolicyStats],
+    ) -> None:
+        self.N = float(snapshot.totals[field].documents)
+        self.idf = policy.idf if policy.covers(field) else idf.lucene
+        means = (some.means.get(field) for some in (stats, *ends))
+        self.mean, *self.ends = [mean.value if mean else math.nan for mean in means]
+
+    def weight(self, counts: Counts, factor: float, tight: bool) -> Weight:
+        N, engine, ours, erring = self.N, 0.0, 0.0, [0.0] * len(self.ends)
+        for n in map(float, counts.scored):
+            engine += factor * idf.lucene(n, N)
+            ours += factor * self.idf(n, N, self.mean)
+            for at, end in enumerate(self.ends):
+                erring[at] += factor * self.idf(n, N, end)
+        alone = engine
+        if counts.sent != counts.scored:
+            alone = sum(factor * idf.lucene(float(n), N) for n in counts.sent)
+        return Weight(alone, engine, ours, tight, min(counts.sent), None, erring)
 
 
 def _worked_out(
@@ -170,8 +193,8 @@ def _higher(first: Weight, second: Weight) -> Weight:
         first.tf_change and first.sent != second.sent
     ):  # a script must know the weight to find the TF
         sent = (min if ratio > 0 else max)(first.sent, second.sent)
-        return first._replace(sent=sent, policy=max(first.policy, second.policy), tight=False)
-    return first._replace(sent=sent, policy=ratio * sent, tight=both_zero)
+        return replace(first, sent=sent, policy=max(first.policy, second.policy), tight=False)
+    return replace(first, sent=sent, policy=ratio * sent, tight=both_zero)
 
 
 def _tf_change(

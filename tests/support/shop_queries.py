@@ -80,7 +80,8 @@ class ShopQueries:
             "",
         ]
         text = " ".join([self.word(), *parts[: self.rng.randint(0, 3)], self.rng.choice(extra)])
-        options = {"query": text.format(self.pair()), "fields": self.fields()}
+        text = self.rng.choice([text.format(self.pair())] * 2 + [self.words()])
+        options = {"query": text, "fields": self.fields()}
         return {"query_string": options | self.maybe(default_operator=["and"], boost=[2])}
 
     def simple_query_string(self):

@@ -1,0 +1,57 @@
+"""A script scores every match, so it pays to try the few documents with a rare term first."""
+
+import math
+from typing import NamedTuple
+
+from reranker.cluster.plan import Json
+from reranker.query.tree import Leaf, constant_score, leaf_dsl
+from reranker.topk.weighted_query import WeightedQuery
+from reranker.topk.weights import Weight
+
+_USUAL_TF = 0.5  # as a share of the highest
+
+
+class Shortlist(NamedTuple):
+    filter: Json
+    ceiling: float  # no other document can score more
+
+    def narrowed(self, query: Json) -> Json:
+        return {"bool": {"must": query, "filter": self.filter}}
+
+
+def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Shortlist | None:
+    """The shortest one that can hold a top with this least score, which by default is a guess."""
+    if not (query.needs_scripts and query.only_terms and query.rewriter.scripts):
+        return None
+    weights = query.weights
+    highest = {leaf: _highest(leaf, weight) for leaf, weight in weights.items()}
+    rare = sorted((n for n in weights if highest[n] > 0), key=lambda n: weights[n].doc_freq)
+    least = held = 0  # of the rarest terms that can fill the top
+    while held < wanted and least < len(rare):
+        held, least = held + weights[rare[least]].doc_freq, least + 1
+    if held < wanted:
+        return None
+    if cut is None:
+        cut = _USUAL_TF * (highest[rare[least - 1]] + sum(min(h, 0) for h in highest.values()))
+    commonest, ceiling = max(weight.doc_freq for weight in weights.values()), 0.0
+    while rare and (
+        2 * weights[rare[-1]].doc_freq > commonest
+        or (len(rare) > least and ceiling + highest[rare[-1]] < cut)
+    ):
+        ceiling += highest[rare.pop()]
+    too_long = sum(weights[leaf].doc_freq for leaf in rare) > commonest  # to pay for its filter
+    if len(rare) < least or too_long or ceiling == math.inf:
+        return None
+    absent = [leaf for leaf in query.expansion.leaves if leaf not in weights]
+    return Shortlist({"bool": {"should": [leaf_dsl(n, 1.0) for n in [*rare, *absent]]}}, ceiling)
+
+
+def still_counting(query: Json, counted: Json) -> Json:
+    """A narrowed query whose total is that of `counted`. The added documents score 0."""
+    return {"bool": {"should": [query, constant_score(counted, 0)]}}
+
+
+def _highest(leaf: Leaf, weight: Weight) -> float:
+    """The leaf's score at the highest TF."""
+    change = weight.tf_change if weight.policy else None
+    return leaf.boost * weight.policy * (change.tf.bounds(change.k1)[1] if change else 1)
