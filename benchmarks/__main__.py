@@ -1,12 +1,14 @@
 """Runs the benchmarks and prints their tables."""
 
 import argparse
+import compileall
 import os
 import platform
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import reranker
 from benchmarks import commands, kinds, peers, searching
 from benchmarks.corpora import Corpus
 from reranker.cluster.indexing import delete_index
@@ -29,6 +31,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
+    compileall.compile_dir(Path(reranker.__file__).parent, quiet=1)  # as installing it does
     with ExitStack() as stack:
         url = arguments.url or stack.enter_context(temporary_engine("3.5")).url
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

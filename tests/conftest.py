@@ -55,6 +55,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "container: needs --engine IMAGE and a container runtime")
 
 
+@pytest.fixture(autouse=True)
+def _shortlists_on_small_indices(monkeypatch):
+    monkeypatch.setattr("reranker.topk.shortlist.FEWEST_TO_SPARE", 0)
+
+
 def pytest_itemcollected(item):
     markers = {"engine_url": "integration", "secured_url": "secured", "image": "container"}
     for fixture, marker in markers.items():

@@ -13,10 +13,8 @@ from reranker.errors import EngineError
 # One round trip carries no more than this, to bound its memory here and in the cluster.
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
-_NOT_IN_BATCHES = {
-    "include_named_queries_score",
-    "typed_keys",
-}  # no line of an _msearch takes these
+# An _msearch takes these only in its URL, for all its searches.
+_IN_THE_URL = ("include_named_queries_score", "typed_keys")
 _LONGEST_FILTER = 3_000  # bytes; the engines take 4,096 for a whole URL
 
 _Params = tuple[tuple[str, str], ...]
@@ -27,16 +25,17 @@ def answers(steps: list[Request | Alone | Merged]) -> Plan[list[Any]]:
     sender = _Sender()
     keys: list[Hashable] = []
     singles: dict[Hashable, Request | Alone] = {}
-    searches: dict[bytes, Request] = {}
+    searches: dict[_Params, dict[bytes, Request]] = {}
     vectors: dict[_Params, dict[Hashable, list[Json]]] = {}
     needs: dict[_Params, list[tuple[str, ...]]] = {}
     merged: dict[Hashable, dict[Hashable, Merged]] = {}
     for number, step in enumerate(steps):
         key: Hashable = number
         match step:
-            case Request(endpoint="_search") if not step.params.keys() & _NOT_IN_BATCHES:
-                key = lines = _lines(step)
-                searches[lines] = step
+            case Request(endpoint="_search"):
+                shared = tuple(pair for pair in step.params.items() if pair[0] in _IN_THE_URL)
+                key = shared, (lines := _lines(step))
+                searches.setdefault(shared, {})[lines] = step
             case Request(endpoint="_mtermvectors", body={"docs": documents}):
                 vectors.setdefault(tuple(step.params.items()), {})[key] = documents
                 needs.setdefault(tuple(step.params.items()), []).append(step.needs)
@@ -54,8 +53,10 @@ def answers(steps: list[Request | Alone | Merged]) -> Plan[list[Any]]:
         outcomes |= zip(shares, (yield from sender.merged([*shares.values()])), strict=True)
     for params, asked in vectors.items():
         outcomes |= yield from sender.term_vectors(dict(params) | _filter(needs[params]), asked)
-    for batch in _batches(searches):
-        outcomes |= zip(batch, (yield from sender.searches(batch)), strict=True)
+    for params, alike in searches.items():
+        for batch in _batches(alike):
+            replies = yield from sender.searches(dict(params), batch)
+            outcomes |= zip(((params, lines) for lines in batch), replies, strict=True)
     return [outcomes[key] for key in keys]
 
 
@@ -66,7 +67,8 @@ def _filter(needs: list[tuple[str, ...]]) -> dict[str, str]:
 
 def _lines(search: Request) -> bytes:
     header: Json = {"index": search.index} if search.index else {}
-    return msgspec.json.Encoder().encode_lines([header | dict(search.params), search.body])
+    header |= {name: value for name, value in search.params.items() if name not in _IN_THE_URL}
+    return msgspec.json.Encoder().encode_lines([header, search.body])
 
 
 def _batches(searches: dict[bytes, Request]) -> Iterator[dict[bytes, Request]]:
@@ -110,13 +112,15 @@ class _Sender:
             outcomes += yield from self.merged([step])
         return outcomes
 
-    def searches(self, requests: dict[bytes, Request]) -> Plan[list[Any]]:
+    def searches(self, params: dict[str, str], requests: dict[bytes, Request]) -> Plan[list[Any]]:
         items: list[Json | None] = [None] * len(requests)
         if len(requests) > 1:
-            reply = yield from self.outcome(Request("POST", "_msearch", body=b"".join(requests)))
+            reply = yield from self.outcome(
+                Request("POST", "_msearch", "", b"".join(requests), params)
+            )
             if not isinstance(reply, Exception):
                 items = reply["responses"]
-            elif getattr(reply, "status", None) != 400:  # else one is malformed: find it below
+            elif getattr(reply, "status", None) != 400:  # else each tries alone below
                 return [reply] * len(requests)
         outcomes = []
         for request, item in zip(requests.values(), items, strict=True):

@@ -34,11 +34,17 @@ class PolicyStats:
     has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
     stop_tokens: dict[str, set[str]] = field(default_factory=dict)
     lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
+    _erring: tuple[Mapping[str, MeanIdf], list["PolicyStats"]] = field(
+        default_factory=lambda: ({}, []), init=False, compare=False
+    )
 
     def erring(self) -> list["PolicyStats"]:
         """Copies with each estimated mean at either end of its error, in every combination."""
-        if not self.means:
-            return []
+        if self.means != self._erring[0]:
+            self._erring = dict(self.means), [replace(self, means=means) for means in self._ends()]
+        return self._erring[1]
+
+    def _ends(self) -> list[dict[str, MeanIdf]]:
         doubtful = [(name, mean) for name, mean in self.means.items() if not mean.exact]
         if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
             return []
@@ -46,4 +52,4 @@ class PolicyStats:
             [(name, MeanIdf(mean.value + side * mean.error, exact=True)) for side in (-1, 1)]
             for name, mean in doubtful
         ]
-        return [replace(self, means=self.means | dict(some)) for some in product(*ends)]
+        return [self.means | dict(some) for some in product(*ends)]

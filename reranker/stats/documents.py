@@ -6,7 +6,7 @@ from typing import Any
 
 from reranker.cluster.plan import Json, Plan, Several
 from reranker.query.index_wide import NEVER
-from reranker.scoring.rescoring import Key, key_of
+from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats.snapshot import Snapshot
 
 TITLES = ("title", "headline", "name", "subject")
@@ -39,6 +39,7 @@ class SharedExplanations:
     source: list[str] | bool
     _wanted: set[Key] = field(default_factory=set)
     _hits: dict[Key, Json | None] = field(default_factory=dict)
+    _verified: Verified | None = None
 
     def of(self, keys: Sequence[Key]) -> Plan[dict[Key, Json]]:
         if not all(key in self._hits for key in keys):
@@ -51,6 +52,13 @@ class SharedExplanations:
             )
             self._hits |= {key: hits.get(key) for key in missing}
         return {key: hit for key in keys if (hit := self._hits[key])}
+
+    def verified(self) -> Verified:
+        """All that have been explained so far, checked once for all the plans."""
+        hits = [hit for hit in self._hits.values() if hit]
+        if self._verified is None or len(self._verified.hits) < len(hits):
+            self._verified = self.snapshot.verified(hits, index_wide=self.index_wide)
+        return self._verified
 
 
 def among(snapshot: Snapshot, keys: Collection[Key], query: Json | None = None) -> Json:

@@ -69,6 +69,7 @@ class Layout:
         self.filtered = any(index.filters for index in self.indices)
         self.routed = any(index.routed for index in self.indices)
         self.numbered = all(index.numbered for index in self.indices)
+        self.is_opensearch = any(_is_opensearch(b["settings"]["index"]) for b in described.values())
         every = [field for index in self.indices for field in index.fields.values()]
         # Where the indices disagree on a field's type, the one with terms is the one that scores.
         self.fields = {f.name: f for f in sorted(every, key=lambda field: field.has_terms)}
@@ -197,6 +198,11 @@ def _index(name: str, body: Json, reached_as: str) -> Index:
     )
 
 
+def _is_opensearch(settings: Json) -> bool:
+    """Whether it made the index."""
+    return bool(int(settings.get("version", {}).get("created", 0)) & _OPENSEARCH_VERSION)
+
+
 def _aliases_to(index: str, aliases: Json, expression: str) -> list[Json]:
     """The aliases through which an expression reaches an index; none if it names the index."""
     reached: set[str] = set()
@@ -227,7 +233,7 @@ def _engine_made(field: Field, settings: Json) -> Iterator[Field]:
         sizes = range(2, int(definition.get("max_shingle_size", 3)) + 1)
         suffixes = [*(f"_{size}gram" for size in sizes), "_index_prefix"]
     # Elasticsearch lets no query or term vector name these two.
-    if int(settings.get("version", {}).get("created", 0)) & _OPENSEARCH_VERSION:
+    if _is_opensearch(settings):
         suffixes += ["_index_prefix"] * ("index_prefixes" in definition)
         suffixes += ["_index_phrase"] * bool(definition.get("index_phrases"))
     for suffix in suffixes:

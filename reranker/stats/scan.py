@@ -1,6 +1,5 @@
 """The one scan of a field's text: it reads `_source`, and has the engine tokenize it."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -52,9 +51,7 @@ def scan(
     # Not a scroll: some services have none, and with OpenSearch 3.5's k-NN plugin, clearing one
     # leaves the shard unable to read any source.
     def pages(seen: Snapshot) -> Plan[None]:
-        # The count keeps us from chasing a writer.
-        most = math.inf if seen.pit else (yield from seen.count(query, index_wide=False))
-        yield from seen.each_page(body, handle, most, index_wide=False)
+        return seen.each_page(body, handle, index_wide=False)
 
     stable = snapshot.pit or snapshot.layout.numbered
     yield from pages(snapshot) if stable else at_point_in_time(replace(snapshot), pages)
@@ -81,11 +78,9 @@ def distinct_tokens(snapshot: Snapshot, hits: Sequence[Json], name: str) -> Plan
         if not (field := _field_of(snapshot, index.name, name)):
             continue
         values = [v for hit in hits if hit["_index"] == index.name for v in _values_of(hit, field)]
-        shard = Shard(index.name, 0, "0")
-        texts = [str(value).lower() if type(value) is bool else str(value) for value in values]
-        by_word = field.type != "keyword" and not field.engine_made
-        if by_word and analyzers.takes_words_singly(field.analyzer, field.analysis):
-            texts = [" ".join({word for text in texts for word in text.split(" ")})]
+        shard, texts = Shard(index.name, 0, "0"), [*map(_as_text, values)]
+        if _by_word(field):
+            texts = [" ".join(set(" ".join(texts).split(" ")))]
         if not field.nested:
             asks += [Ask(shard, field, texts)] if values else []
         elif field.type == "keyword":
@@ -94,6 +89,15 @@ def distinct_tokens(snapshot: Snapshot, hits: Sequence[Json], name: str) -> Plan
             asks += [Ask(shard, field, text) for text in set(texts) if text.strip()]
     vectors = yield from term_vectors(snapshot, asks)
     return tokens.union(*(vector["terms"] for vector in vectors))
+
+
+def _by_word(field: Field) -> bool:
+    plain = field.type != "keyword" and not field.engine_made
+    return plain and analyzers.takes_words_singly(field.analyzer, field.analysis)
+
+
+def _as_text(value: Any) -> str:
+    return str(value).lower() if type(value) is bool else str(value)
 
 
 def _values_of(hit: Json, field: Field) -> list[Any]:

@@ -151,7 +151,10 @@ class Snapshot:
         size = max(body["size"], 2 * self.layout.shards)  # a page may repeat a hit of each shard
         body = body | {"size": size, "sort": [*body.get("sort", ()), last_key]}
         while len(seen) < most:
-            hits = yield from self.hits(body, index_wide=index_wide)
+            # The first page's total keeps us from chasing a writer.
+            asked = {"_source": False} | body | {"track_total_hits": not seen}
+            found = (yield from self.search(asked, index_wide=index_wide))["hits"]
+            hits, most = found["hits"], most if seen else min(most, found["total"]["value"])
             yield from handle([hit for hit in hits if key_of(hit) not in seen])
             seen.update(map(key_of, hits))
             if len(hits) < size:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -29,19 +30,21 @@ class Batch:
     dropped: frozenset[int]  # the sources that are stop words
     postings: Postings
 
-    def tf_bounds(self, source: int | None) -> Floats:
-        """The least and the most TF of each kind; for a source, less its mean under each pair."""
-        if source not in self._bounds:
-            tfs = self.tfs
-            if source is not None:
-                held = np.bincount(self.postings.terms[source][1], minlength=tfs.shape[1])
-                tfs = tfs - (tfs * held).sum(axis=1, keepdims=True) / self.postings.documents
-            self._bounds[source] = np.array([tfs.min(axis=0), tfs.max(axis=0)])
-        return self._bounds[source]
-
     @cached_property
-    def _bounds(self) -> dict[int | None, Floats]:
-        return {}
+    def tf_bounds(self) -> tuple[Floats, dict[int, int]]:
+        """The least and the most TF of each kind, and where some sources' own copies start.
+
+        A common term rises and falls with k1 in all documents alike. In a plain sum that changes no
+        order, so its copy is less its mean under each pair, which makes the bounds far tighter.
+        """
+        kinds, documents = self.tfs.shape[1], self.postings.documents
+        common = [
+            at for at, (held, _) in enumerate(self.postings.terms) if 2 * len(held) > documents
+        ]
+        counts = (np.bincount(self.postings.terms[at][1], minlength=kinds) for at in common)
+        centred = (self.tfs - (self.tfs @ held)[:, None] / documents for held in counts)
+        ends = [[tfs.min(axis=0), tfs.max(axis=0)] for tfs in chain([self.tfs], centred)]
+        return np.hstack(ends), {source: kinds * copy for copy, source in enumerate(common, 1)}
 
 
 class Ranker:
@@ -114,12 +117,10 @@ class Ranker:
             return some
 
         def bounds(part: TermSum, weights: Floats, kinds: Ints) -> Floats:
-            tfs = batch.tf_bounds(None).take(kinds, axis=1)
-            # A common term rises and falls with k1 in all documents alike. In a plain sum that
-            # changes no order, and without it the bounds are far tighter.
-            for row, source in enumerate(part.sources if self.formula.is_plain_sum else ()):
-                if 2 * len(batch.postings.terms[source][0]) > batch.postings.documents:
-                    tfs[:, row] = batch.tf_bounds(source).take(kinds[row], axis=1)
+            table, starts = batch.tf_bounds
+            if self.formula.is_plain_sum:
+                kinds = kinds + np.array([[starts.get(source, 0)] for source in part.sources])
+            tfs = table.take(kinds, axis=1)
             found: Floats = np.maximum(weights, 0) @ tfs + np.minimum(weights, 0) @ tfs[::-1]
             return found
 

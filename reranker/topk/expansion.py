@@ -115,7 +115,8 @@ def _with_stats(
         # Counting a term as itself would take the place of its blended count.
         taken = {term for blend in blends for term in blend.terms}
         unblended = [n for n in leaves if not any((n.field, token) in taken for token in n.tokens)]
-        counted = _to_count(snapshot, leaves, leaves)
+        if any(leaf.clause for leaf in leaves) or any(map(_may_be_ruled_out, pushed.values())):
+            counted = _to_count(snapshot, leaves, leaves)
         original = counting(original, _to_count(snapshot, leaves, unblended))
     if any(isinstance(result.tree, Opaque) for result in found.values()):
         original = counting_every_field(source, layout)
@@ -175,6 +176,12 @@ def _as_constants(node: Node, leaves: set[Leaf]) -> Node:
     if isinstance(node, Leaf) and node in leaves:
         return Constant(leaf_dsl(node, 1.0), node.boost)
     return rebuilt(node, lambda child: _as_constants(child, leaves))
+
+
+def _may_be_ruled_out(tree: Node) -> bool:
+    """A shard cannot tell that it lacks a term before it has counted it."""
+    nodes = walk(tree, filters=True)
+    return not all(isinstance(node, Bool | DisMax | Leaf) or node is NOTHING for node in nodes)
 
 
 def _to_count(snapshot: Snapshot, fields_of: list[Leaf], terms_of: list[Leaf]) -> list[Json]:

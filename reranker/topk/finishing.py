@@ -25,6 +25,7 @@ from reranker.topk import rescore
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.collector import Top, top
 from reranker.topk.named_scores import NamedScores, NoFit, naming, without_our_names
+from reranker.topk.named_search import MOST_LEAVES
 from reranker.topk.scorer import Candidate, Scorer, ordered
 from reranker.topk.scoring_query import with_names_of
 from reranker.topk.shortlist import shortlist, still_counting
@@ -144,7 +145,7 @@ def _search(
         body,
         index_wide=scorer.index_wide,
         params=NAMED_SCORES if named else None,
-        checking_version=bool(named),
+        checking_version=bool(named) and not scorer.batched,
     )
     found = scale.hits(reply["hits"], request.body.get("sort"))
     for hit in found["hits"] if scorer.snapshot.pit and "pit" not in request.body else ():
@@ -177,12 +178,9 @@ def _page(
     scorers: list[Scorer], request: Search, query: Json, scale: Scale, body: Json
 ) -> Plan[_Page]:
     scorer = scorers[0]
-    # A group's inner hits would show our names.
-    inline = not scorer.batched and "inner_hits" not in request.body.get("collapse", ())
     named = {
-        one: NamedScores(one.snapshot, one.query) for one in scorers if inline and one.apart_by_name
+        one: NamedScores(one.snapshot, one.query) for one in _named_in_passing(scorers, request)
     }
-    named = named if scorer in named else {}
     reply = yield from _search(scorer, request, query, scale, body, [*named.values()])
     hits = reply["hits"]["hits"]
 
@@ -202,6 +200,15 @@ def _page(
     bare = map(without_our_names, hits)
     page = [found.get(key_of(hit), Candidate.unmatched(hit))._replace(hit=hit) for hit in bare]
     return _Page(reply, page, again)
+
+
+def _named_in_passing(scorers: list[Scorer], request: Search) -> list[Scorer]:
+    """Those whose parts the search for the page can name."""
+    leaves = sum(len(scorer.query.expansion.leaves) for scorer in scorers)
+    grouped = "inner_hits" in request.body.get("collapse", ())  # which would show our names
+    if grouped or leaves > MOST_LEAVES or any(scorer.names_later for scorer in scorers):
+        return []
+    return [scorer for scorer in scorers if scorer.by_name] if scorers[0].by_name else []
 
 
 def _pinned(scorer: Scorer, request: Search) -> Plan[Top]:

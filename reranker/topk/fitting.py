@@ -5,6 +5,8 @@ lie far apart in float32, so a score divided by the wrong IDF, or made with anot
 fits none of them.
 """
 
+from array import array
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -29,11 +31,11 @@ _FREQ, _LENGTH = np.array(
 
 
 class Tfs(Struct, frozen=True):
-    values: list[float]  # in order
-    between: list[float]  # halfway from each to the next, so that bisecting finds the nearest
+    values: Sequence[float]  # in order
+    between: Sequence[float]  # halfway from each to the next, so that bisecting finds the nearest
 
 
 @lru_cache(maxsize=32)
 def possible_tfs(k1: float, b: float, average: float) -> Tfs:
     values = np.unique(tf.bm25.of(_FREQ, _LENGTH, average, k1, b))
-    return Tfs(values.tolist(), ((values[1:] + values[:-1]) / 2).tolist())
+    return Tfs(array("d", values), array("d", (values[1:] + values[:-1]) / 2))

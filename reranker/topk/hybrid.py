@@ -21,6 +21,7 @@ from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk.fusion import Ranked
 from reranker.topk.legs import LegHits, LegSearch
 from reranker.topk.pipelines import from_opensearch
+from reranker.topk.ranked import Asking
 from reranker.topk.retrievers import Fused, Leg, from_elasticsearch
 from reranker.topk.scoring_query import user_tree
 from reranker.topk.summaries import naming
@@ -47,7 +48,8 @@ def is_hybrid(request: Search, layout: Layout) -> bool:
 def search(
     snapshot: Snapshot, request: Search, policy: Policy, *, batched: bool = False
 ) -> Plan[Ranking]:
-    hybrid = yield from Hybrid.of(snapshot, request)
+    # On OpenSearch a second search scores the query's hits, and with them every neighbour.
+    hybrid = yield from Hybrid.of(snapshot, request, shallow=snapshot.layout.is_opensearch)
     (outcome,) = yield from hybrid.under([policy], details=hybrid.details, batched=batched)
     if hybrid.was_proved is None:
         yield from hybrid.as_engine()
@@ -69,14 +71,25 @@ def search(
 
 
 class Hybrid:
-    def __init__(self, snapshot: Snapshot, request: Search, body: Json, fused: Fused) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        request: Search,
+        body: Json,
+        fused: Fused,
+        *,
+        shallow: bool = False,
+    ) -> None:
         self.snapshot, self.request, self.body, self.fused = snapshot, request, body, fused
-        self.legs = {leg: LegSearch(snapshot, request, leg, parent) for leg, parent in fused.legs()}
+        self.legs = {
+            leg: LegSearch(snapshot, request, leg, parent, shallow=shallow)
+            for leg, parent in fused.legs()
+        }
         self.lexical = {leg: search for leg, search in self.legs.items() if search.request}
         self._fixed: dict[Leg, LegHits] = {}  # the legs that no policy changes
 
     @staticmethod
-    def of(snapshot: Snapshot, request: Search) -> Plan["Hybrid"]:
+    def of(snapshot: Snapshot, request: Search, *, shallow: bool = False) -> Plan["Hybrid"]:
         by_fields = ["sort"] * (request.sort not in ((), (BY_SCORE,)))
         for key in [*request.part(_REORDERING), *by_fields]:
             raise UnsupportedError(f"A hybrid search is ordered by its fusion alone. Drop {key}.")
@@ -91,7 +104,7 @@ class Hybrid:
             fused = from_elasticsearch(body, end)
             if fused.window < request.size:
                 raise InputError(f"rank_window_size must be at least the size, {request.size}.")
-        return Hybrid(snapshot, request, body, fused)
+        return Hybrid(snapshot, request, body, fused, shallow=shallow)
 
     def deeper(self, window: int) -> "Hybrid":
         """The same sum of scores, exact further down."""
@@ -113,10 +126,12 @@ class Hybrid:
         """`also` are documents to score even if they are far down a sum."""
         yield from together([search.prepare(policies) for search in self.lexical.values()])
         pairs = [(policy, leg) for policy in policies for leg in self.lexical]
-        details, batched = details or {}, batched or len(pairs) > 1
-        plans = [self.legs[leg].under(policy, details, batched=batched) for policy, leg in pairs]
-        found = iter((yield from together(plans)))
-        yield from self._fetch_fixed(details)
+        details, batched = details or {}, batched or len(pairs) > 1 or len(self.legs) > 1
+        plans: list[Plan[Any]] = [
+            self.legs[leg].under(policy, Asking(details, batched=batched, also=self._neighbours))
+            for policy, leg in pairs
+        ]
+        found = iter((yield from together([self._fetch_fixed(details), *plans]))[1:])
         tops = [self._fixed | {leg: next(found) for leg in self.lexical} for _ in policies]
         return (yield from together([self._outcome(legs, also) for legs in tops]))
 
@@ -151,7 +166,7 @@ class Hybrid:
         found = by_key(hit for leg in legs if leg.reply for hit in leg.raw)
         if (missing := [key for key in keys if key not in found]) or not replies:
             body = among(snapshot, missing) | self.details | {"track_total_hits": False}
-            replies = [(yield from snapshot.search(body, index_wide=False))]
+            replies = [(yield from snapshot.search(body, index_wide=False, checking_version=True))]
             found |= by_key(replies[0]["hits"]["hits"])
         if not all(key in found for key in keys):
             raise IndexChanged
@@ -187,6 +202,11 @@ class Hybrid:
         queries = [leg.body["query"] for leg in self.legs if "query" in leg.body]
         body = {"query": {"bool": {"should": [*queries, listed]}}, "size": 0}
         return body | self.request.part(("aggs", "suggest", "post_filter", "track_total_hits"))
+
+    def _neighbours(self) -> list[Key]:
+        """The documents whose lexical scores a sum may need, though they are not in that top."""
+        fixed = self._fixed.values() if self.fused.reach == "all" else ()
+        return [hit.key for leg in fixed for hit in leg.ranked]
 
     def _fetch_fixed(self, details: Json) -> Plan[None]:
         others = [leg for leg in self.legs if leg not in self.lexical and leg not in self._fixed]
@@ -248,6 +268,8 @@ def _contenders(fused: Fused, legs: Mapping[Leg, LegHits], query: Leg) -> list[K
 
     A vector's score is never negative, so no document that is in neither list can.
     """
+    if (scorer := legs[query].scorer) and scorer.in_passing:
+        return list(scorer.in_passing)  # all of them, which cost nothing more
     listed = {hit.key: hit.score for hit in legs[query].ranked}
     sums = _fused(fused, legs)
     known = [hit.score for hit in sums if hit.key in listed]

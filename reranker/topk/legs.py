@@ -46,13 +46,18 @@ class LegHits:
 
 
 class LegSearch:
-    """`whole` is the hybrid search, and `parent` the fusion that takes this leg's hits."""
+    """`whole` is the hybrid search, and `parent` the fusion that takes this leg's hits.
 
-    def __init__(self, snapshot: Snapshot, whole: Search, leg: Leg, parent: Fused) -> None:
+    `shallow` reads a sum's query no deeper than is wanted.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, whole: Search, leg: Leg, parent: Fused, *, shallow: bool
+    ) -> None:
         self.snapshot, self.parent, self.body = snapshot, parent, dict(leg.body)
         if parent.reach != "index" and "query" in self.body:  # elsewhere it follows the fusion
             self.body |= whole.part(("post_filter",))
-        self.size = _depth(whole, parent, snapshot.layout)
+        self.size = _depth(whole, parent, snapshot.layout, 1 if shallow else _DEPTH_OF_SUM)
         self.request: Search | None = None  # of a lexical leg
         self._prepared: Prepared | None = None
         if knn := self.body.get("knn"):
@@ -75,16 +80,16 @@ class LegSearch:
         if self.request:
             self._prepared = yield from prepare(self.snapshot, self.request, policies)
 
-    def under(self, policy: Policy, details: Json, *, batched: bool) -> Plan[LegHits]:
+    def under(self, policy: Policy, asking: Asking) -> Plan[LegHits]:
         """A lexical leg's true top, on index-wide statistics."""
         assert self._prepared
-        details = details if self._is_short and self._prepared.request.window is None else {}
-        asking = Asking(details, batched=batched)
+        if not (self._is_short and self._prepared.request.window is None):
+            asking = replace(asking, details={})
         found = yield from ranked(self.snapshot, self._prepared, policy, asking)
         query, page = found.scorer.query, found.page
         hits = LegHits.of([c.hit for c in page], (c.score + query.offset for c in page))
         exact = self._prepared.provable and (yield from order_holds(self._prepared, found))
-        reply = found.top.reply if details else None
+        reply = found.top.reply if asking.details else None
         scorer = found.scorer.without_details()
         return replace(hits, exact=exact, stats=query.stats, scorer=scorer, reply=reply)
 
@@ -110,7 +115,10 @@ class LegSearch:
         if not missing or len(hits.ranked) < self.size:
             return hits
         if scorer := hits.scorer:
-            matching = yield from scorer.matching(missing)
+            matching = {key: known for key in missing if (known := scorer.in_passing.get(key))}
+            matching |= yield from scorer.matching(
+                [k for k in missing if k not in scorer.in_passing]
+            )
             scores = {key: found.score + scorer.query.offset for key, found in matching.items()}
         else:
             # In pages of the leg's own size, on which a vector clause's hits may depend.
@@ -161,8 +169,8 @@ class LegSearch:
         self.size = min(self.size, knn["k"])
 
 
-def _depth(whole: Search, parent: Fused, layout: Layout) -> int:
+def _depth(whole: Search, parent: Fused, layout: Layout, of_sum: int) -> int:
     """How many of a query's hits to read."""
     sized = isinstance(whole.query, Text) and depends_on_size(whole.query, layout)
-    windows = _DEPTH_OF_SUM if parent.reach == "all" and not sized else parent.pools(layout)
+    windows = of_sum if parent.reach == "all" and not sized else parent.pools(layout)
     return min(parent.window * windows, layout.most_hits)

@@ -86,8 +86,11 @@ class NamedScores:
             if leaf.field not in tfs:
                 k1, b, _ = leaves[leaf].similarity
                 tfs[leaf.field] = fitting.possible_tfs(k1, b, snapshot.totals[leaf.field].average)
-            boost = leaf.boost * rewriter.scale(leaf) if rewriter else 1.0
-            self._readers.append((part, self.names[leaf], boost * weight.sent, tfs[leaf.field]))
+            if rewriter:
+                factor = leaf.boost * rewriter.scale(leaf) * weight.sent
+            else:  # several shards give a term the n that they have pooled for the user's query
+                factor = weight.engine if snapshot.layout.shards > 1 else weight.sent
+            self._readers.append((part, self.names[leaf], factor, tfs[leaf.field]))
         self._readers += [(parts[node], self.names[node], 1.0, None) for node in self._others]
         ones = [1.0] * len(self._others)
         self._engines = [leaf.boost * weight.engine for leaf, weight in weights.items()] + ones

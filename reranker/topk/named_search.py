@@ -25,7 +25,7 @@ class _Wanted(NamedTuple):
 def named_hits(named: NamedScores, keys: Sequence[Key], details: Json) -> Plan[dict[Key, Json]]:
     """Without `details`, the hits may include other queries' documents and names."""
     snapshot, wanted = named.snapshot, _Wanted(named, keys)
-    if details or snapshot.context:
+    if details or snapshot.context or (named.query.blends and snapshot.layout.shards > 1):
         return (yield from _search([wanted], details))
     alike = snapshot.name, snapshot.layout, snapshot.preference, snapshot.routing, snapshot.pit
     hits: dict[Key, Json] = yield Merged(alike, wanted, _for_each)

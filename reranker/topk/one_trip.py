@@ -46,8 +46,10 @@ class OneTrip:
             return reply, (yield from scorer.rescored(reply["hits"]["hits"]))
         if query.needs_scripts and not query.rewriter.scripts:
             return None
-        if scorer.batched and scorer.apart_by_name:
+        if scorer.names_later and scorer.apart_by_name:
             return (yield from self._then_by_name(body, listed))
+        if scorer.pools_counts:  # only the user's own query shows the counts that it borrows
+            return None
         if scorer.by_name:
             try:
                 return (yield from self._by_name(body, listed))
@@ -94,14 +96,18 @@ class OneTrip:
         return reply, candidates
 
     def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found | None]:
-        """An _msearch names no scores, so a second search does that for the whole batch."""
+        """A second search names the scores, for the whole batch at once."""
         scorer, query = self.scorer, self.query
         self.bound = query.bounding(replace(query.rewriter, zero=TINY))
         reply, hits = yield from self._search(body, listed, query.expansion.original)
-        scored = yield from scorer.without_details().scored([key_of(hit) for hit in hits])
+        keys, also = [key_of(hit) for hit in hits], scorer.also()
+        scored = yield from scorer.without_details().matching([*dict.fromkeys([*keys, *also])])
+        if not all(key in scored for key in keys):
+            raise IndexChanged
+        scorer.in_passing |= {key: scored.get(key) for key in also}
         candidates = [
             Candidate(found.score, found.engine_score, hit, True, found.if_mean_errs)
-            for hit, found in zip(hits, scored, strict=True)
+            for hit, found in zip(hits, map(scored.__getitem__, keys), strict=True)
         ]
         if not all(self._agrees(found.hit, found.score) for found in candidates):
             return None

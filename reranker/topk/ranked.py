@@ -1,5 +1,6 @@
 """The hits that a search body selects under a policy, before they are dressed as a reply."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from reranker.query.tree import Text, to_dsl, walk
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.reply import ranked as reranked
+from reranker.scoring.rescoring import Key
 from reranker.stats import fetch_policy_stats
 from reranker.stats.documents import SharedExplanations
 from reranker.stats.snapshot import Snapshot
@@ -46,6 +48,7 @@ class Asking:
     extras: Json = field(default_factory=dict)  # for one search that matches as the query does
     batched: bool = False
     shared: SharedExplanations | None = None
+    also: Callable[[], Sequence[Key]] = tuple  # see `Scorer.also`
 
 
 class Ranked(NamedTuple):
@@ -84,7 +87,14 @@ def ranked(
     query = yield from weighted(snapshot, policy, prepared.query, stats)
     shared = None if policy.stop else shared  # it explains another query
     scorer = Scorer(
-        snapshot, query, request.budget, index_wide, asking.details, shared, asking.batched
+        snapshot,
+        query,
+        request.budget,
+        index_wide,
+        asking.details,
+        shared,
+        asking.batched,
+        asking.also,
     )
     if request.window is not None:
         return (yield from _of_window(scorer, request, asking))

@@ -1,6 +1,6 @@
 """Scores chosen documents under a policy, from named scores or from the engine's explanation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from reranker.scoring.explanation import HiddenInputsError
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.scoring.policy import Policy
+from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats import fetch_policy_stats, term_stats
 from reranker.stats.documents import SharedExplanations, fetched
@@ -61,6 +62,9 @@ class Scorer:
     details: Json = field(default_factory=dict)  # such as _source, for the hits that it fetches
     shared: SharedExplanations | None = None
     batched: bool = False  # its searches leave in an _msearch, together with others'
+    # Documents that will be asked about later. They are scored in passing where that is cheap.
+    also: Callable[[], Sequence[Key]] = tuple
+    in_passing: dict[Key, Candidate | None] = field(default_factory=dict)
     explains: bool = False  # even where named scores might serve
 
     @property
@@ -73,9 +77,8 @@ class Scorer:
 
         Shards pool one n for each term, and a fuzzy or cross_fields term has borrowed another's.
         """
-        if self.snapshot.layout.shards == 1 or self.policy.scores_as_engine:
-            return False
-        return any(weight.sent != weight.engine for weight in self.query.weights.values())
+        several = self.snapshot.layout.shards > 1
+        return several and not self.policy.scores_as_engine and self.query.blends
 
     @property
     def by_name(self) -> bool:
@@ -87,6 +90,11 @@ class Scorer:
     def apart_by_name(self) -> bool:
         """Whether they can even if each term needs a clause of its own."""
         return self.by_name and len(self.query.expansion.leaves) <= named_search.MOST_LEAVES
+
+    @property
+    def names_later(self) -> bool:
+        """Whether they take a search of their own. OpenSearch's _msearch gives none."""
+        return (self.batched and self.snapshot.layout.is_opensearch) or self.pools_counts
 
     def without_details(self) -> "Scorer":
         return replace(self, details={})
@@ -129,12 +137,11 @@ class Scorer:
         found: dict[Key, Candidate] = {}
         for some in pages:
             if self.shared and len(keys) <= MOST_SHARED:
-                hits = yield from self.shared.of(some)
-            else:
-                options = self.details | {"explain": True}
-                hits = yield from self._fetched(some, self.query.expansion.original, options)
-            candidates = yield from self.rescored(list(hits.values()))
-            found |= zip(hits, candidates, strict=True)
+                found |= yield from self._matching_shared(self.shared, some)
+                continue
+            options = self.details | {"explain": True}
+            hits = yield from self._fetched(some, self.query.expansion.original, options)
+            found |= zip(hits, (yield from self.rescored(list(hits.values()))), strict=True)
         return found
 
     def from_names(self, named: NamedScores, hits: Iterable[Json]) -> dict[Key, Candidate]:
@@ -154,21 +161,13 @@ class Scorer:
 
     def rescored(self, hits: list[Json]) -> Plan[list[Candidate]]:
         """Hits that the engine has explained under the user's query."""
-        query = self.query
         verified = self.verified(hits)
-        self.check_counts(verified.forest.terms)
-        yield from fetch_policy_stats.for_hits(self.snapshot, self.policy, verified, query.stats)
-        columns = [verified.scores(self.policy, s) for s in (query.stats, *query.stats.erring())]
-        if query.finished_by_engine:
-            columns = [(yield from self.finished_scores(verified))]
-        scores, *others = (column.tolist() for column in columns)
-        engine_scores = verified.engine_scores.tolist()
+        columns = yield from self._columns(verified, self.query.stats.erring)
+        rows = zip(hits, verified.engine_scores.tolist(), *columns, strict=True)
         # Not in place: in a batch, equal searches share one reply.
         return [
             Candidate(score, engine_score, hit | {"_explanation": None}, True, erring)
-            for hit, score, engine_score, *erring in zip(
-                hits, scores, engine_scores, *others, strict=True
-            )
+            for hit, engine_score, score, *erring in rows
         ]
 
     def verified(self, hits: Sequence[Json]) -> Verified:
@@ -233,6 +232,30 @@ class Scorer:
             + self._no_scripts
         )
 
+    def _columns(
+        self, verified: Verified, erring: Callable[[], list[PolicyStats]] = list
+    ) -> Plan[list[list[float]]]:
+        """The hits' scores, and then the same under each error of the means."""
+        query = self.query
+        self.check_counts(verified.forest.terms)
+        yield from fetch_policy_stats.for_hits(self.snapshot, self.policy, verified, query.stats)
+        if query.finished_by_engine:
+            return [(yield from self.finished_scores(verified)).tolist()]
+        return [verified.scores(self.policy, stats).tolist() for stats in (query.stats, *erring())]
+
+    def _matching_shared(
+        self, shared: SharedExplanations, keys: Sequence[Key]
+    ) -> Plan[dict[Key, Candidate]]:
+        hits = yield from shared.of(keys)
+        try:
+            verified = shared.verified()
+        except HiddenInputsError:  # whether that matters depends on the policy
+            verified = self.verified(list(hits.values()))
+        (scores,) = yield from self._columns(verified)
+        pairs = zip(scores, verified.engine_scores.tolist(), strict=True)
+        known = dict(zip(map(key_of, verified.hits), pairs, strict=True))
+        return {key: Candidate(*known[key], hit) for key, hit in hits.items()}
+
     def _matching_by_name(self, pages: list[Sequence[Key]]) -> Plan[dict[Key, Candidate]]:
         named, found = NamedScores(self.snapshot, self.query), dict[Key, Candidate]()
         for keys in pages:
@@ -242,7 +265,7 @@ class Scorer:
 
     @cached_property
     def _can_be_named(self) -> bool:
-        return can_be_named(self.query) and not self.pools_counts
+        return can_be_named(self.query)
 
     @property
     def _no_scripts(self) -> str:

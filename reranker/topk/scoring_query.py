@@ -122,7 +122,8 @@ def _without_token_counts(node: Node, layout: Layout) -> Node:
     entries: list[str] = []
     for entry in listed(node.body.get("fields")):
         pattern, caret, boost = str(entry).partition("^")
-        matched = [f for f in layout.fields.values() if fnmatchcase(f.name, pattern)]
+        fields = layout.fields.values() if "*" in pattern else ()
+        matched = [f for f in fields if fnmatchcase(f.name, pattern)]
         kept = [f.name + caret + boost for f in matched if f.type != "token_count"]
         entries += kept if pattern != "*" and 0 < len(kept) < len(matched) else [entry]
     return Text(node.kind, node.body | {"fields": entries}) if entries else node

@@ -8,6 +8,8 @@ from reranker.query.tree import Leaf, constant_score, leaf_dsl
 from reranker.topk.weighted_query import WeightedQuery
 from reranker.topk.weights import Weight
 
+FEWEST_TO_SPARE = 10_000  # matches; a script scores fewer in less time than a second search takes
+_MOST_LEAVES = 200  # each may then stand five times, and an engine may allow only 1,024 clauses
 _USUAL_TF = 0.5  # as a share of the highest
 
 
@@ -24,6 +26,9 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
     if not (query.needs_scripts and query.only_terms and query.rewriter.scripts):
         return None
     weights = query.weights
+    commonest = max(weight.doc_freq for weight in weights.values())
+    if commonest < FEWEST_TO_SPARE or len(query.expansion.leaves) > _MOST_LEAVES:
+        return None
     highest = {leaf: _highest(leaf, weight) for leaf, weight in weights.items()}
     rare = sorted((n for n in weights if highest[n] > 0), key=lambda n: weights[n].doc_freq)
     least = held = 0  # of the rarest terms that can fill the top
@@ -33,7 +38,7 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
         return None
     if cut is None:
         cut = _USUAL_TF * (highest[rare[least - 1]] + sum(min(h, 0) for h in highest.values()))
-    commonest, ceiling = max(weight.doc_freq for weight in weights.values()), 0.0
+    ceiling = 0.0
     while rare and (
         2 * weights[rare[-1]].doc_freq > commonest
         or (len(rare) > least and ceiling + highest[rare[-1]] < cut)

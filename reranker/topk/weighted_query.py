@@ -152,6 +152,11 @@ class WeightedQuery:
         return self.only_terms and self.never_negative and not selects
 
     @cached_property
+    def blends(self) -> bool:
+        """Whether some term borrows another's n."""
+        return any(weight.sent != weight.engine for weight in self.weights.values())
+
+    @cached_property
     def needs_scripts(self) -> bool:
         return any(w.policy < 0 or (w.tf_change and w.policy) for w in self.weights.values())
 

@@ -38,6 +38,7 @@ def test_an_idf_on_random_and_extreme_counts(text):
         assert (least, most) == (values.min(), values.max())
         expected = [painless(idf.painless(mean), n=float(count), N=float(N)) for count in counts]
         assert values.tolist() == pytest.approx(expected, abs=1e-12)
+        assert [idf(float(c), float(N), mean) for c in counts] == pytest.approx(expected, abs=1e-12)
         assert not idf.below_lucene or (values <= np.log((N + 1) / (n + 0.5)) + 1e-12).all()
         assert (np.diff(values[2 * n <= N]) <= 0).all()
 

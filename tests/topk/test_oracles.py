@@ -148,6 +148,20 @@ def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
                 assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
 
+@pytest.mark.parametrize("policy", ["clipped", "epsilon", "raw"])
+def test_a_batch_ranks_as_on_a_twin(client, store, policy, record):
+    reranker, queries = Reranker(client, store.name), ShopQueries(f"{SEED}batch{policy}")
+    kinds = [k for k in ShopQueries.KINDS if k not in ("combined_fields", "script")]
+    for _ in range(ROUNDS):
+        bodies = [{"query": queries.of(kind), "size": 10} for kind in kinds]
+        bodies += [queries.body(kind) for kind in ("sort", "collapse", "fields_first")]
+        bodies = [body for body in bodies if searched(reranker, body, policy, record) is not None]
+        for body, ranking in zip(bodies, reranker.search_many(bodies, policy), strict=True):
+            print(policy, body)
+            record("checked" if ranking.exact else "inexact", policy)
+            assert_as_oracle(ranking, body, store.scores(body["query"], policy))
+
+
 @pytest.mark.parametrize("kind", ShopQueries.BODIES)
 def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
     reranker, queries = (

@@ -101,7 +101,9 @@ def _bystander(swap: RankSwap) -> Cause:
 def _with_factor(swap: RankSwap, cause: Cause) -> list[Cause]:
     """Adds the factor that works backwards: of two negative scores, the boosted one is lower."""
     documents, factor = swap.shift.query.documents, swap.document.factor
-    rivals = [r for r in swap.rivals if swap.direction * (documents[r].factor - factor) > 0]
+    rivals = [
+        r for r in swap.rivals.tolist() if swap.direction * (documents[r].factor - factor) > 0
+    ]
     # A factor of 0 leaves no score to work backwards on.
     rivals = [rival for rival in rivals if factor and documents[rival].factor]
     if not rivals:

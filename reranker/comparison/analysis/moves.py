@@ -72,6 +72,8 @@ class QueryDiffer:
 
     def _causes(self, document: int, path: list[Column], direction: int) -> list[Cause]:
         """A cause for each step that moves the document, those in its direction first."""
+        if len(path) == 1:
+            return self._explain(path[0], document, direction)
         rises = {step: self._rise(step, document) for step in path}
         steps = sorted((s for s in path if rises[s]), key=lambda s: -direction * rises[s])
         if not steps or direction * rises[steps[0]] < 0:

@@ -40,9 +40,14 @@ class Shift:
     def rivals(self, document: int, direction: int) -> NDArray[np.intp]:
         """The documents in the evidence that it overtakes (1) or falls behind (-1)."""
         old, new = self.before.key_array, self.after.key_array
-        if direction > 0:
-            return np.flatnonzero((old > old[document]) & (new < new[document]))
-        return np.flatnonzero((old < old[document]) & (new > new[document]))
+        old, new = (old, new) if direction > 0 else (new, old)
+        crossed: NDArray[np.bool_] = (old > old[document]) & (new < new[document])
+        return crossed.nonzero()[0]
+
+    @cached_property
+    def searched(self) -> list[int]:
+        """The terms that the later column looks for."""
+        return [at for at, term in enumerate(self.query.terms) if self.after.column in term.idf]
 
     def name(self, term: int) -> str:
         return quote(self.labels[term])
@@ -58,18 +63,18 @@ class RankSwap:
         self.document = shift.query.documents[position]
         self.matches = {match.term: match for match in shift.after.matches(position)}
         self.rivals = shift.rivals(position, direction)
-        self.own_gains = shift.gains[position]
+        self.own_gains: list[float] = shift.gains[position].tolist()
         # A document far down crosses none that we hold; the others then stand in for its rivals.
-        others = shift.gains[self.rivals] if len(self.rivals) else shift.gains
-        self.rival_gains = others.sum(axis=0) / len(others)
-        self.swings = direction * (self.own_gains - self.rival_gains)
+        others = shift.gains.take(self.rivals, axis=0) if len(self.rivals) else shift.gains
+        self.rival_gains: list[float] = [gain / len(others) for gain in others.sum(axis=0).tolist()]
+        pairs = zip(self.own_gains, self.rival_gains, strict=True)
+        self.swings = [direction * (own - theirs) for own, theirs in pairs]
 
     def deciding_term(self) -> int | None:
         """The term that does most to carry it past its rivals."""
-        if not self.swings.any():
+        if not any(self.swings):
             return None
-        searched = [self.shift.after.column in term.idf for term in self.shift.query.terms]
-        return int(np.where(searched, self.swings, -np.inf).argmax())
+        return max(self.shift.searched, key=self.swings.__getitem__, default=0)
 
     def deciding_match(self) -> Match | None:
         """The same, among the terms that it holds."""
