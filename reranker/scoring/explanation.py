@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Sequence
 from math import nan
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from reranker.scoring.clause_kinds import FILTER, hides_inputs, obstacle, operat
 from reranker.scoring.forest import Forest, Nodes, Op, Terms
 from reranker.scoring.idf import Floats
 
+_TERM, _NODE, _ROOT = map(struct.Struct, ("13d", "5d", "d"))  # a row of each
 _TF = "tf, computed as freq / (freq + k1 * (1 - b + b * dl / avgdl)) from:"
 
 
@@ -42,7 +42,10 @@ def read(
     try:
         for place, hit in enumerate(hits):
             root = hit["_explanation"]
-            reader.roots.append(root["value"])
+            if not place:
+                # A decoder reuses one string for each key, and a lookup by that very one is faster.
+                reader.keys = [next((k for k in root if k == key), key) for key in reader.keys]
+            reader.roots += _ROOT.pack(root["value"])
             reader.read(root["details"] if root["description"] == "sum of:" else (root,), place)
     except _Obstacle as found:
         (clause, advice), hit = found.args, hits[place]
@@ -52,6 +55,8 @@ def read(
         raise UnsupportedError(message) from None
     except RecursionError:
         raise LimitError(f"An explanation is nested more than {MAX_DEPTH} deep.") from None
+    except struct.error as error:
+        raise InputError("An explanation holds a value that is not a number.") from error
     except (KeyError, TypeError, AttributeError) as error:
         hit = hits[place]
         if isinstance(hit, dict) and "_explanation" not in hit:
@@ -68,54 +73,56 @@ class _Obstacle(Exception):
 
 
 class _Reader:
-    """Collects rows in flat lists: this loop is most of what `rerank` costs."""
+    """Packs each row while its numbers are at hand: this loop is most of what `rerank` costs."""
 
     def __init__(self, hits: int, opaque: bool) -> None:
         self.hits, self.opaque = hits, opaque
-        self.roots: list[Any] = []
-        self.terms: list[Any] = []
+        self.keys = ["value", "details"]
+        self.roots = bytearray()
+        self.terms = bytearray()
         self.term_descriptions: list[str] = []
         self.members: dict[int, tuple[int, int]] = {}
-        self.nodes: list[Any] = []
+        self.nodes = bytearray()
         self.node_descriptions: list[str] = []
 
     def read(self, nodes: Sequence[Json], parent: int, depth: int = 1) -> None:
         """Reads a place's children."""
+        value, details = self.keys
         for node in nodes:
             description = node["description"]
             if description[:7] == "weight(":
                 try:
-                    formula = node["details"][0]
-                    parts = formula["details"]
+                    formula = node[details][0]
+                    parts = formula[details]
                     tf, idf = parts[-1], parts[-2]
                     if tf["description"] == _TF:
-                        freq, k1, b, length, average = tf["details"]
-                        boost = parts[0]["value"] if len(parts) == 3 else 1.0
-                        counts = idf["details"]
-                        if counts[0].get("details"):
+                        freq, k1, b, length, average = tf[details]
+                        boost = parts[0][value] if len(parts) == 3 else 1.0
+                        counts = idf[details]
+                        if counts[0].get(details):
                             self._phrase(node, parent, depth, boost, idf, tf)
                             continue
                         n, N = counts
-                        self.terms += (
+                        self.terms += _TERM.pack(
                             parent,
-                            node["value"],
-                            formula["value"],
-                            idf["value"],
-                            tf["value"],
+                            node[value],
+                            formula[value],
+                            idf[value],
+                            tf[value],
                             boost,
-                            n["value"],
-                            N["value"],
-                            freq["value"],
-                            k1["value"],
-                            b["value"],
-                            length["value"],
-                            average["value"],
+                            n[value],
+                            N[value],
+                            freq[value],
+                            k1[value],
+                            b[value],
+                            length[value],
+                            average[value],
                         )
                         self.term_descriptions.append(description)
                         continue
                 except (LookupError, ValueError):
                     pass  # not a BM25 leaf after all
-            if description != FILTER or node["value"]:
+            if description != FILTER or node[value]:
                 self._other(node, parent, depth)
 
     def _other(self, node: Json, parent: int, depth: int) -> None:
@@ -163,16 +170,16 @@ class _Reader:
         place = self._node(claimed, place, depth + 2, Op.SUM)
         for member, (own_idf, n, N) in enumerate(rows):
             self.members[len(self.term_descriptions)] = member, len(rows)
-            self.terms += (place, nan, nan, own_idf, tf["value"], boost, n, N, *shared)
+            self.terms += _TERM.pack(place, nan, nan, own_idf, tf["value"], boost, n, N, *shared)
             self.term_descriptions.append(node["description"])
 
     def _node(self, node: Json, parent: int, depth: int, op: Op, tie_breaker: float = 0) -> int:
-        self.nodes += (parent, depth, op, tie_breaker, node["value"])
+        self.nodes += _NODE.pack(parent, depth, op, tie_breaker, node["value"])
         self.node_descriptions.append(node["description"])
         return self.hits + len(self.node_descriptions) - 1
 
     def forest(self, colon_fields: tuple[str, ...]) -> Forest:
-        table, (roots,) = _columns(self.terms, 13), _columns(self.roots, 1)
+        table, roots = _columns(self.terms, _TERM), np.frombuffer(self.roots)
         boost, n, N, freq, k1, b, length, average = table[5:]
         terms = Terms(
             table[0].astype(np.intp),
@@ -183,15 +190,11 @@ class _Reader:
         )
         if not self.nodes:
             return Forest(self.hits, terms, None, roots)
-        columns = _columns(self.nodes, 5)
+        columns = _columns(self.nodes, _NODE)
         parent, depth, op = columns[:3].astype(np.intp)
         nodes = Nodes(parent, depth, op, columns[3], columns[4], self.node_descriptions)
         return Forest(self.hits, terms, nodes, roots)
 
 
-def _columns(rows: list[Any], width: int) -> Floats:
-    try:
-        packed = struct.pack(f"{len(rows)}d", *rows)  # twice as fast as np.array on a mixed list
-    except struct.error as error:
-        raise InputError("An explanation holds a value that is not a number.") from error
-    return np.frombuffer(packed).reshape(-1, width).T
+def _columns(rows: bytearray, row: struct.Struct) -> Floats:
+    return np.frombuffer(rows).reshape(-1, row.size // 8).T

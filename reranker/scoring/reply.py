@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from reranker.cluster.plan import Json
 from reranker.cluster.replies import complete
 from reranker.errors import InputError
@@ -68,27 +70,29 @@ def ranked(
     descending: Sequence[bool] = (),
 ) -> Ranking:
     """The reply under new scores. `descending` has the directions of its sort, where known."""
-    hits, new = verified.hits, scores.tolist()
+    hits = verified.hits
     envelope = {key: value for key, value in reply.get("hits", {}).items() if key != "max_score"}
     if not (hits and "sort" in hits[0]):
         order = best_first(scores, verified.engine_scores).tolist()
     elif (position := sorting.score_position(hits)) is None:
         order = list(range(len(hits)))
     else:
+        new = scores.tolist()
         order = sorting.sorted_again(hits, new, position, descending)
         hits = [
             hit | {"sort": [*hit["sort"][:position], score, *hit["sort"][position + 1 :]]}
             for hit, score in zip(hits, new, strict=True)
         ]
+    places = np.array(order, dtype=np.intp)
     return Ranking(
         policy,
         False,
         means,
         reply | {"hits": envelope},
         [hits[i] for i in order],
-        [new[i] for i in order],
-        verified.engine_scores[order].tolist(),
-        [i + 1 for i in order],
+        scores[places].tolist(),
+        verified.engine_scores[places].tolist(),
+        (places + 1).tolist(),
     )
 
 
