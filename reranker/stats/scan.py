@@ -14,7 +14,7 @@ from reranker.stats.layout import Field
 from reranker.stats.snapshot import Snapshot
 from reranker.stats.term_vectors import Ask, Shard, term_vectors
 
-TOKENS_PER_PAGE = 200_000
+TOKENS_PER_PAGE = 250_000
 
 
 def readable(snapshot: Snapshot, name: str, purpose: str) -> list[str]:
@@ -45,7 +45,7 @@ def scan(
 ) -> Plan[None]:
     """Hands every document that matches to `handle`, in pages of a moderate size."""
     size = int(tokens_per_page / max(totals.average, 1))
-    size = min(max(size, 1), 4_000, snapshot.layout.most_hits)
+    size = min(max(size, 1), 6_000, snapshot.layout.most_hits)
     body = {"query": query, "size": size, "_source": paths}
 
     # Not a scroll: some services have none, and with OpenSearch 3.5's k-NN plugin, clearing one
@@ -71,9 +71,14 @@ def tokenized(
     return [found[at]["terms"] if at in found else {} for at in range(len(hits))]
 
 
-def distinct_tokens(snapshot: Snapshot, hits: Sequence[Json], name: str) -> Plan[set[str]]:
-    """The terms of all the hits. One large document costs far less than many small ones."""
-    asks, tokens = [], set()
+def distinct_tokens(
+    snapshot: Snapshot, hits: Sequence[Json], name: str, *, counts: bool
+) -> Plan[dict[str, int]]:
+    """The terms of all the hits, each with its n on one shard if `counts` asks for that.
+
+    One large document costs far less than many small ones.
+    """
+    asks, tokens = [], dict[str, int]()
     for index in snapshot.layout.indices:
         if not (field := _field_of(snapshot, index.name, name)):
             continue
@@ -84,11 +89,12 @@ def distinct_tokens(snapshot: Snapshot, hits: Sequence[Json], name: str) -> Plan
         if not field.nested:
             asks += [Ask(shard, field, texts)] if values else []
         elif field.type == "keyword":
-            tokens.update(texts)
+            tokens |= dict.fromkeys(texts, 0)
         else:
             asks += [Ask(shard, field, text) for text in set(texts) if text.strip()]
-    vectors = yield from term_vectors(snapshot, asks)
-    return tokens.union(*(vector["terms"] for vector in vectors))
+    for vector in (yield from term_vectors(snapshot, asks, counts=counts)):
+        tokens |= {token: term.get("doc_freq", 0) for token, term in vector["terms"].items()}
+    return tokens
 
 
 def _by_word(field: Field) -> bool:

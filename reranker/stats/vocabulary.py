@@ -16,7 +16,7 @@ from reranker.stats import scan, term_stats
 from reranker.stats.index_cache import FieldStats, Version, read_version
 from reranker.stats.probes import within
 from reranker.stats.snapshot import IndexChanged, Snapshot
-from reranker.stats.term_vectors import Shard
+from reranker.stats.term_vectors import Shard, shards_of
 
 EXACT_TOKENS = 3_000_000
 LIBRARY_MULTIPLE = 4  # a preset promises the library's very scores, so it scans more
@@ -121,14 +121,23 @@ def _totals(
 def _survey(
     snapshot: Snapshot, names: list[str], totals: FieldStats, limit: int
 ) -> Plan[Vocabulary]:
-    words, share = yield from _words(snapshot, names, totals, whole=totals.tokens <= limit)
+    layout = snapshot.layout
+    # On a single shard, the request that tokenizes the text can count its terms too.
+    at_once = layout.shards == len(names) == 1 and not snapshot.partial
+    at_once &= layout.fields[names[0]].has_term_vectors
+    found, share = yield from _words(snapshot, names, totals, limit, counts=at_once)
+    words = sorted(found)
     doc_freq = np.zeros(len(words))
     common: dict[str, dict[Shard, tuple[int, int]]] = {}
-    step = max(_WORDS_PER_REQUEST // snapshot.layout.shards, 100)
+    step = max(_WORDS_PER_REQUEST // layout.shards, 100)
     for name in names:
         for start in range(0, len(words), step):
             some = words[start : start + step]
-            shards, n, N, _ = yield from term_stats.read(snapshot, name, some)
+            if at_once:
+                shards = yield from shards_of(snapshot, layout.indices[0])
+                n, N = np.array([[found[w] for w in some]], float), np.full(1, totals.documents)
+            else:
+                shards, n, N, _ = yield from term_stats.read(snapshot, name, some)
             doc_freq[start : start + step] = np.maximum(doc_freq[start : start + step], n.sum(0))
             for at in np.flatnonzero(((2 * n >= N[:, None]) & (n > 0)).any(axis=0)):
                 pairs = zip(n[:, at].astype(int).tolist(), N.astype(int).tolist(), strict=True)
@@ -140,26 +149,26 @@ def _survey(
 
 
 def _words(
-    snapshot: Snapshot, names: list[str], totals: FieldStats, *, whole: bool
-) -> Plan[tuple[list[str], float]]:
+    snapshot: Snapshot, names: list[str], totals: FieldStats, limit: int, *, counts: bool
+) -> Plan[tuple[dict[str, int], float]]:
     """The terms of all documents or of a seeded sample, and the share of documents read."""
     if snapshot.layout.fields[names[0]].type == "boolean":
-        return ["F", "T"], 1.0
+        return {"F": 0, "T": 0}, 1.0
     paths = [path for name in names for path in scan.readable(snapshot, name, _PURPOSE)]
-    words: set[str] = set()
+    words: dict[str, int] = {}
 
     def collect(hits: list[Json]) -> Plan[None]:
         for name in names:
-            words.update((yield from scan.distinct_tokens(snapshot, hits, name)))
+            words.update((yield from scan.distinct_tokens(snapshot, hits, name, counts=counts)))
 
     query: Json = {"bool": {"should": [_having(snapshot, name) for name in names]}}
     share = 1.0
-    if not whole:
+    if totals.tokens > limit:
         share = min(max(SAMPLE_TOKENS / totals.tokens, LEAST_SAMPLE / totals.documents), 1.0)
         draw = {"random_score": snapshot.layout.random(SEED), "boost_mode": "replace"}
         query = {"function_score": {"query": query, "min_score": 1 - share} | draw}
     yield from scan.scan(snapshot, query, paths, totals, collect)
-    return sorted(words), share
+    return words, share
 
 
 def _having(snapshot: Snapshot, name: str) -> Json:
