@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opensearchpy import OpenSearch
 
-from benchmarks.timing import RERANKER, process
+from benchmarks.timing import RERANKER, TimedTransport, process
 from reranker.inputs.judgements import read_judgements
 from reranker.inputs.queries import read_queries
 
@@ -43,7 +43,7 @@ class Corpus:
     @cached_property
     def client(self) -> OpenSearch:
         """As a user makes it, with no tuning."""
-        return OpenSearch(self.url, timeout=600)
+        return OpenSearch(self.url, timeout=600, transport_class=TimedTransport)
 
     @cached_property
     def index(self) -> str:

@@ -11,7 +11,8 @@ from functools import partial
 from opensearchpy import OpenSearch
 
 from benchmarks.corpora import DATA
-from benchmarks.timing import interleaved, milliseconds, ratios, table
+from benchmarks.searching import reordered
+from benchmarks.timing import TimedTransport, interleaved, milliseconds, ratios, table
 from docs.examples.scifact_hybrid import build, embed
 from reranker import Reranker
 from reranker.inputs.queries import read_queries
@@ -50,13 +51,16 @@ def rows(client: OpenSearch) -> Iterator[list[str]]:
         ways["plain"] = partial(plain, window)
         interleaved(ways, claims[:WARM_UP])
         times = interleaved(ways, claims[WARM_UP:])
-        against = (ratios(times[policy], times["plain"]) for policy in POLICIES)
-        yield [f"`{form}`", str(window), milliseconds(times["plain"]), *against]
+        seen = interleaved(ways, [(reordered(text), vector) for text, vector in claims[WARM_UP:]])
+        against = [ratios(t[policy], t["plain"]) for t in (times, seen) for policy in POLICIES]
+        alone = ratios(times["clipped requests"], times["plain"])
+        yield [f"`{form}`", str(window), milliseconds(times["plain"]), *against, alone]
 
 
 if __name__ == "__main__":
-    engine = OpenSearch(sys.argv[1], timeout=600)
+    engine = OpenSearch(sys.argv[1], timeout=600, transport_class=TimedTransport)
     if not engine.indices.exists(index=INDEX):
         build(engine, INDEX, DATA / "scifact")
-    header = ["form", "window", "legs, ms", *(f"`{policy}`" for policy in POLICIES)]
-    table("A hybrid `search` of new text, as a multiple of its legs", header, rows(engine))
+    columns = (f"`{policy}`, {words}" for words in ("new", "seen") for policy in POLICIES)
+    header = ["form", "window", "legs, ms", *columns, "`clipped`, new requests"]
+    table("A hybrid `search`, as a multiple of its legs", header, rows(engine))

@@ -64,7 +64,8 @@ def comparing(corpus: Corpus) -> None:
         "`Reranker.compare`": lambda _: Reranker(corpus.client, corpus.index).compare(texts),
         "`reranker compare`, a new process": lambda _: process(RERANKER, "compare", *options),
     }
-    times = {way: np.median(t) for way, t in interleaved(ways, range(3)).items()}
+    each = interleaved(ways, range(5))
+    times = {way: np.median(each[way]) for way in [*ways, "`Reranker.compare` requests"]}
     rows = [[way, f"{t:.2f}", f"{times['bm25s'] / t:.1f}"] for way, t in times.items()]
     title = f"`compare` of 200 queries and three policies on {corpus.label}, from a cold start"
     table(title, ["way", "seconds", "times faster"], rows)
@@ -79,7 +80,7 @@ def presets(corpus: Corpus) -> None:
     }
     interleaved(ways, corpus.generated(30, seed=2))
     times = interleaved(ways, corpus.generated(100, seed=6))
-    rows = [[name, milliseconds(t), ratios(times["library"], t)] for name, t in times.items()]
+    rows = [[way, milliseconds(times[way]), ratios(times["library"], times[way])] for way in ways]
     table(
         f"`search` under a preset on {corpus.label}, against rank_bm25",
         ["way", "ms", "times faster"],

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -11,7 +12,7 @@ import numpy as np
 from opensearchpy import AsyncOpenSearch
 
 from benchmarks.corpora import Corpus
-from benchmarks.timing import interleaved, milliseconds, ratios, seconds, table
+from benchmarks.timing import interleaved, milliseconds, ratios, record, seconds, table
 from reranker import AsyncReranker, Reranker, rerank
 from reranker.operations.arguments import POLICIES
 
@@ -71,6 +72,7 @@ def searching(corpora: Sequence[Corpus]) -> None:
     columns = [
         (policy, seen) for seen in ("new", "seen") for policy in ("clipped", "epsilon", "raw")
     ]
+    columns += [("clipped", "new requests"), ("clipped", "seen requests")]
     table(
         "`search`, as a multiple of the plain query",
         ["queries", "plain, ms", *(f"`{policy}`, {seen}" for policy, seen in columns)],
@@ -116,16 +118,16 @@ def _searches(corpus: Corpus, texts: list[str]) -> dict[str, np.ndarray]:
 
     ways = {"plain": plain} | {policy: partial(search, policy) for policy in POLICIES}
     interleaved(ways, (f"{text} " for text in corpus.generated(WARM_UP, seed=2)))
-    times: dict[str, list[float]] = {}
+    times: dict[str, list[float]] = defaultdict(list)
     for number, text in enumerate(texts):
         plain(text)  # so that no way pays for reading the terms' postings from disk
         for seen in ("new", "seen"):
             words = text if seen == "new" else reordered(text)
             for way in random.Random(f"{number}{seen}").sample(list(ways), len(ways)):
                 key = way if way == "plain" else f"{way} {seen}"
-                times.setdefault(key, []).append(seconds(ways[way], words))
+                record(times, key, ways[way], words)
         for size in (100, 1000) if number < WINDOW_QUERIES else ():
-            times.setdefault(f"window {size}", []).append(seconds(window, size, text))
+            times[f"window {size}"].append(seconds(window, size, text))
     return {key: np.array(values) for key, values in times.items()}
 
 
@@ -154,9 +156,15 @@ def interfaces(corpora: Sequence[Corpus]) -> None:
         }
         texts = corpus.generated(1000, seed=4)
         batches = interleaved(ways, (texts[at : at + 50] for at in range(0, 1000, 50)))
-        return [corpus.label, *(ratios(t["ours"], t["plain"]) for t in (one_by_one, batches))]
+        pairs = [(one_by_one, "ours"), (batches, "ours"), (batches, "ours requests")]
+        return [corpus.label, *(ratios(times[way], times["plain"]) for times, way in pairs)]
 
-    header = ["corpus", "`AsyncReranker.search`", "`search_many` of 50, against `_msearch`"]
+    header = [
+        "corpus",
+        "`AsyncReranker.search`",
+        "`search_many` of 50, against `_msearch`",
+        "its requests",
+    ]
     table(
         "Other interfaces, `clipped` on new text, as a multiple of the plain query",
         header,

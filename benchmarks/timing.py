@@ -5,13 +5,28 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from opensearchpy import Transport
 
 RERANKER = str(Path(sys.executable).with_name("reranker"))
+
+
+class TimedTransport(Transport):
+    """Adds up the time of all requests: what a way would take if our own code took none."""
+
+    seconds = 0.0
+
+    def perform_request(self, *arguments: Any, **options: Any) -> Any:
+        start = time.perf_counter()
+        try:
+            return super().perform_request(*arguments, **options)
+        finally:
+            TimedTransport.seconds += time.perf_counter() - start
 
 
 def seconds(action: Callable[..., object], *arguments: Any) -> float:
@@ -20,15 +35,26 @@ def seconds(action: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def record(
+    times: dict[str, list[float]], name: str, way: Callable[[Any], object], value: Any
+) -> None:
+    TimedTransport.seconds = 0.0
+    times[name].append(seconds(way, value))
+    times[f"{name} requests"].append(TimedTransport.seconds)
+
+
 def interleaved(
     ways: Mapping[str, Callable[[Any], object]], inputs: Iterable[Any]
 ) -> dict[str, np.ndarray]:
-    """Each way's seconds for each input. The ways take turns in a seeded random order."""
+    """Each way's seconds for each input, and under "WAY requests" those of its requests alone.
+
+    The ways take turns in a seeded random order.
+    """
     rng = random.Random(0)
-    times: dict[str, list[float]] = {name: [] for name in ways}
+    times: dict[str, list[float]] = defaultdict(list)
     for value in inputs:
         for name in rng.sample(list(ways), len(ways)):
-            times[name].append(seconds(ways[name], value))
+            record(times, name, ways[name], value)
     return {name: np.array(values) for name, values in times.items()}
 
 

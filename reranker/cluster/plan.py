@@ -5,24 +5,24 @@ plan runs on a blocking client, on an async one, or in a batch with others.
 """
 
 from collections.abc import Callable, Generator, Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
-
-from msgspec import Struct
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
 
 
-class Request(Struct, frozen=True):
+@dataclass(slots=True)
+class Request:
     """One HTTP call. A body of bytes is newline-delimited JSON."""
 
     method: str
     endpoint: str
     index: str = ""
     body: Json | bytes | None = None
-    params: Mapping[str, str] = {}
+    params: Mapping[str, str] = field(default_factory=dict)
     needs: tuple[str, ...] = ()  # `filter_path`s, outside which a batch may cut the reply
 
     @property
@@ -35,13 +35,15 @@ def _path(index: str, endpoint: str) -> str:
     return "/" + "/".join(filter(None, [quote(index, safe=",*"), endpoint]))
 
 
-class Alone(Struct, frozen=True):
+@dataclass(slots=True)
+class Alone:
     """Asks a batch to finish this plan before it steps the others, which may want its result."""
 
     plan: "Plan[Any]"
 
 
-class Merged(Struct, frozen=True):
+@dataclass(slots=True)
+class Merged:
     """One plan's share of work that a batch does at once for all steps with an equal key."""
 
     key: Hashable
@@ -49,7 +51,8 @@ class Merged(Struct, frozen=True):
     plan: "Callable[[list[Any]], Plan[list[Any]]]"  # from the shares to the answer for each
 
 
-class Several(Struct, frozen=True):
+@dataclass(slots=True)
+class Several:
     """Steps that may share round trips. The answer lists each one's reply, or its error."""
 
     steps: list[Request | Alone | Merged]

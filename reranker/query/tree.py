@@ -28,7 +28,7 @@ class Leaf(_Node, frozen=True):
     boost: float = 1.0
     clause: Json | None = None  # that scores just this leaf, unless it is a plain term
     uncertain: bool = False  # some shards leave it out of the query
-    synonyms: tuple[str, ...] = ()  # the members of a group, where they are plain words
+    synonyms: tuple[str, ...] = ()  # the members of a group, where we can tell them
 
 
 class Constant(_Node, frozen=True):

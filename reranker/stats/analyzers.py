@@ -15,6 +15,7 @@ _FILTERS = {
     *("length", "lowercase", "porter_stem", "snowball", "stemmer", "stemmer_override", "stop"),
     *("trim", "truncate", "uppercase", "german_normalization", "scandinavian_folding"),
 }
+_SYNONYMS = {"synonym", "synonym_graph"}
 
 
 def is_defined(name: str, analysis: Json) -> bool:
@@ -30,9 +31,13 @@ def takes_words_singly(name: str, analysis: Json) -> bool:
         return True
     if "tokenizer" not in definition:
         return definition.get("type") in _BY_WORD
-    (tokenizer,), filters = (_parts(definition, kind, analysis) for kind in ("tokenizer", "filter"))
-    plain = all(part.get("type") in _FILTERS and "remove_trailing" not in part for part in filters)
-    return plain and tokenizer.get("type") in _TOKENIZERS and not definition.get("char_filter")
+    return _has_only(_FILTERS, definition, analysis)
+
+
+def adds_only_synonyms(name: str, analysis: Json) -> bool:
+    """Whether it would take words singly, but for its synonyms."""
+    definition = analysis.get("analyzer", {}).get(name, {})
+    return "tokenizer" in definition and _has_only(_FILTERS | _SYNONYMS, definition, analysis)
 
 
 def can_be_reloaded(name: str, analysis: Json) -> bool:
@@ -42,6 +47,12 @@ def can_be_reloaded(name: str, analysis: Json) -> bool:
     parts = [definition, *(part for kind in kinds for part in _parts(definition, kind, analysis))]
     outside = ("_path", "_set", "updateable", "dictionary", "rule_files", "locale")
     return any(key.endswith(outside) for part in parts for key in part)
+
+
+def _has_only(allowed: set[str], definition: Json, analysis: Json) -> bool:
+    (tokenizer,), filters = (_parts(definition, kind, analysis) for kind in ("tokenizer", "filter"))
+    plain = all(part.get("type") in allowed and "remove_trailing" not in part for part in filters)
+    return plain and tokenizer.get("type") in _TOKENIZERS and not definition.get("char_filter")
 
 
 def _parts(definition: Json, kind: str, analysis: Json) -> list[Json]:

@@ -12,7 +12,7 @@ from reranker.stats.documents import values_at
 from reranker.stats.index_cache import FieldStats
 from reranker.stats.layout import Field
 from reranker.stats.snapshot import Snapshot
-from reranker.stats.term_vectors import Ask, Shard, term_vectors
+from reranker.stats.term_vectors import Ask, Shard, shards_of, term_vectors
 
 TOKENS_PER_PAGE = 250_000
 
@@ -72,29 +72,42 @@ def tokenized(
 
 
 def distinct_tokens(
-    snapshot: Snapshot, hits: Sequence[Json], name: str, *, counts: bool
-) -> Plan[dict[str, int]]:
-    """The terms of all the hits, each with its n on one shard if `counts` asks for that.
+    snapshot: Snapshot, groups: Sequence[Sequence[Json]], name: str, *, counts: bool
+) -> Plan[list[dict[str, int]]]:
+    """The terms of each group of hits. Some that several groups have are in a last entry instead.
 
-    One large document costs far less than many small ones.
+    Each has its n on one shard, if `counts` asks for that. A group goes to the engine as one large
+    document, which costs far less than many small ones.
     """
-    asks, tokens = [], dict[str, int]()
+    found: list[dict[str, int]] = [{} for _ in range(len(groups) + 1)]
+    asks: list[tuple[int, Ask]] = []
     for index in snapshot.layout.indices:
         if not (field := _field_of(snapshot, index.name, name)):
             continue
-        values = [v for hit in hits if hit["_index"] == index.name for v in _values_of(hit, field)]
-        shard, texts = Shard(index.name, 0, "0"), [*map(_as_text, values)]
-        if _by_word(field):
-            texts = [" ".join(set(" ".join(texts).split(" ")))]
-        if not field.nested:
-            asks += [Ask(shard, field, texts)] if values else []
-        elif field.type == "keyword":
-            tokens |= dict.fromkeys(texts, 0)
-        else:
-            asks += [Ask(shard, field, text) for text in set(texts) if text.strip()]
-    for vector in (yield from term_vectors(snapshot, asks, counts=counts)):
-        tokens |= {token: term.get("doc_freq", 0) for token, term in vector["terms"].items()}
-    return tokens
+        shard = (yield from shards_of(snapshot, index))[0] if counts else Shard(index.name, 0, "0")
+        own = ([hit for hit in hits if hit["_index"] == index.name] for hits in groups)
+        texts = [[_as_text(v) for hit in hits for v in _values_of(hit, field)] for hits in own]
+        for at, some in enumerate(_each_word_once(texts) if _by_word(field) else texts):
+            if not field.nested:
+                asks += [(at, Ask(shard, field, some))] if some else []
+            elif field.type == "keyword":
+                found[at] |= dict.fromkeys(some, 0)
+            else:
+                asks += [(at, Ask(shard, field, text)) for text in set(some) if text.strip()]
+    vectors = yield from term_vectors(snapshot, [ask for _, ask in asks], counts=counts)
+    for (at, _), vector in zip(asks, vectors, strict=True):
+        found[at] |= {token: term.get("doc_freq", 0) for token, term in vector["terms"].items()}
+    return found
+
+
+def _each_word_once(groups: list[list[str]]) -> list[list[str]]:
+    """Each group's own words as one text, and then those that several have."""
+    words = [set(" ".join(texts).split(" ")) for texts in groups]
+    seen, shared = set[str](), set[str]()
+    for some in words:
+        shared |= seen & some
+        seen |= some
+    return [[" ".join(some)] if some else [] for some in (*(w - shared for w in words), shared)]
 
 
 def _by_word(field: Field) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from reranker.cluster.plan import Json, Plan, Request
 from reranker.errors import EngineError, RejectedQueryError
 from reranker.query.index_wide import NEVER
-from reranker.query.tree import MATCH_ALL
+from reranker.query.tree import MATCH_ALL, without
 from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats import role_bonus
 from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexState
@@ -54,6 +54,7 @@ class Snapshot:
     doc_freqs: dict[tuple[str, str], int] = field(default_factory=dict)  # by field and term
     guessed: set[tuple[str, str]] = field(default_factory=set)  # those that came from the cache
     shown: set[tuple[str, str]] = field(default_factory=set)  # those that a hit has borne out
+    _under_way: int = 0  # searches that await their replies
 
     @property
     def layout(self) -> Layout:
@@ -85,8 +86,9 @@ class Snapshot:
         # Beside a knn, Elasticsearch uses index-wide statistics and refuses to be asked for them.
         params = (params or {}) | (_INDEX_WIDE if index_wide and "knn" not in body else {})
         body = body | self.context
-        self.version_checked = checking_version and self._can_check_version_in_passing
-        if self.version_checked:
+        # A search that is under way beside this one might see a later moment.
+        checking = checking_version and not self._under_way and self._can_check_version_in_passing
+        if checking:
             body["aggs"] = {"all": {"global": {}, "aggs": NEWEST}}
         body = self._filtered(body) if self.pit else body
         asked, drowned = body, self.state.has_role_bonus and role_bonus.drowned(body)
@@ -96,6 +98,7 @@ class Snapshot:
             request = Request("POST", "_search", "", body, params)
         else:
             request = Request("POST", "_search", self.name, body, params | self.copies)
+        self._under_way += 1
         try:
             reply: Json = yield request
         except EngineError as error:
@@ -108,14 +111,18 @@ class Snapshot:
                 self.index_cache.names_scores = False
                 raise FeatureRefused from error
             raise RejectedQueryError(error) from error
+        finally:
+            self._under_way -= 1
+        self.version_checked = checking
         if self.pit:
             self.pit = reply.get("pit_id", self.pit)
         elif not self.partial and reply["_shards"]["total"] != self.layout.shards:
             raise IndexChanged
         if not {hit["_index"] for hit in reply["hits"]["hits"]} <= self.layout.described.keys():
             raise IndexChanged
-        if self.version_checked:
-            live, version = reply.pop("aggregations")["all"], self.state.version
+        if checking:
+            live, version = reply["aggregations"]["all"], self.state.version
+            reply = without(reply, "aggregations")
             newest = max((number for _, number in version if number is not None), default=None)
             if (live["doc_count"], live["newest"]["value"]) != (sum(n for n, _ in version), newest):
                 raise IndexChanged

@@ -1,7 +1,7 @@
 """The tokens that a query's text becomes. One request gives them along with their counts."""
 
 from bisect import bisect
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -18,9 +18,17 @@ class Text(Struct, frozen=True):
     analyzer: str
 
 
+class Stack(Struct, frozen=True):
+    """The tokens at one position, and the text that they all come from."""
+
+    word: str
+    tokens: tuple[str, ...]
+
+
 class Tokens(Struct, frozen=True):
     tokens: tuple[str, ...]  # in order
     plain: bool = True  # no two share a position, as synonyms do
+    stacks: tuple[Stack, ...] = ()  # where some do, unless a synonym has several words
 
 
 def analyze(snapshot: Snapshot, text: Text) -> Plan[Tokens]:
@@ -41,6 +49,8 @@ def analyze(snapshot: Snapshot, text: Text) -> Plan[Tokens]:
         for piece, tokens in zip(missing, (yield from _read(snapshot, text, missing)), strict=True):
             found[piece] = tokens
             cache.put((field, analyzer, piece), tokens)
+    if not singly:
+        return found[text.text]
     whole = [token for piece in pieces for token in found[piece].tokens]
     return Tokens(tuple(whole), all(tokens.plain for tokens in found.values()))
 
@@ -67,7 +77,29 @@ def _read(snapshot: Snapshot, text: Text, pieces: list[str]) -> Plan[list[Tokens
         for place in term["tokens"]:
             piece = min(bisect(ends, place["start_offset"]), len(pieces) - 1)
             placed[piece].append((place["position"], token))
-    return [
+    found = [
         Tokens(tuple(token for _, token in sorted(some)), len(dict(some)) == len(some))
         for some in placed
     ]
+    if len(found) == 1 and not found[0].plain:
+        return [Tokens(found[0].tokens, False, _stacks(pieces[0], terms))]
+    return found
+
+
+def _stacks(text: str, terms: Json) -> tuple[Stack, ...]:
+    """None unless each position has one stretch of the text to itself."""
+    tokens: dict[tuple[int, int, int], list[str]] = {}
+    for token, term in terms.items():
+        for at in term["tokens"]:
+            tokens.setdefault((at["position"], at["start_offset"], at["end_offset"]), []).append(
+                token
+            )
+    places, units = sorted(tokens), text.encode("utf-16-le")  # which the engine's offsets count
+    if any(left[0] == right[0] or left[2] > right[1] for left, right in pairwise(places)):
+        return ()
+    return tuple(
+        Stack(
+            units[2 * start : 2 * end].decode("utf-16-le", "replace"), tuple(tokens[at, start, end])
+        )
+        for at, start, end in places
+    )

@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.scoring import idf
+from reranker.scoring.forest import Ints
 from reranker.scoring.idf import Floats
 from reranker.scoring.labels import fields_of
 from reranker.scoring.policy_stats import LiveCounts, MeanIdf
@@ -23,7 +25,8 @@ LIBRARY_MULTIPLE = 4  # a preset promises the library's very scores, so it scans
 PROBED_TOKENS = 50_000  # at a point in time each term takes a search, so only a small field is read
 SAMPLE_TOKENS, LEAST_SAMPLE = 200_000, 300
 SEED = 25
-STANDARD_ERRORS = 6  # wide, because a document's terms are not drawn independently
+STANDARD_ERRORS = 6
+GROUPS = 48  # of a sample's documents; how they differ gives the standard error
 WRITING_SECONDS = 1.0  # an index counts as being written for this long after a write
 _WORDS_PER_REQUEST = 20_000
 _PURPOSE = "its vocabulary. Pin it as in epsilon(mean=10), or leave the field out with fields="
@@ -32,6 +35,7 @@ _PURPOSE = "its vocabulary. Pin it as in epsilon(mean=10), or leave the field ou
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     doc_freq: Floats  # n of each term found
+    group: Ints  # the one that holds each term, or GROUPS if several do
     share: float  # of the documents that were read
     totals: FieldStats
     version: Version | None  # None if the index changed while it was read
@@ -44,6 +48,8 @@ class Vocabulary:
         """The mean raw IDF, with so many documents as N."""
         if documents not in self._means:
             mean = _mean(self.doc_freq, documents, self.share)
+            if not mean.exact:
+                mean = replace(mean, error=_error(self, documents, mean.value))
             if self.version is None:  # the writes may have brought or taken any terms at all
                 mean = MeanIdf(mean.value, False, math.log(2 * documents + 1) + abs(mean.value))
             self._means[documents] = mean
@@ -125,7 +131,7 @@ def _survey(
     # On a single shard, the request that tokenizes the text can count its terms too.
     at_once = layout.shards == len(names) == 1 and not snapshot.partial
     at_once &= layout.fields[names[0]].has_term_vectors
-    found, share = yield from _words(snapshot, names, totals, limit, counts=at_once)
+    found, groups, share = yield from _words(snapshot, names, totals, limit, counts=at_once)
     words = sorted(found)
     doc_freq = np.zeros(len(words))
     common: dict[str, dict[Shard, tuple[int, int]]] = {}
@@ -145,30 +151,49 @@ def _survey(
     totals = totals if totals.documents else snapshot.totals.get(names[0], totals)
     examples = words[:: len(words) // 20 + 1]
     version = snapshot.state.version
-    return Vocabulary(doc_freq[doc_freq > 0], share, totals, version, common, examples)
+    group = np.array([groups.get(word, GROUPS) for word in words], dtype=np.intp)
+    return Vocabulary(
+        doc_freq[doc_freq > 0], group[doc_freq > 0], share, totals, version, common, examples
+    )
 
 
 def _words(
     snapshot: Snapshot, names: list[str], totals: FieldStats, limit: int, *, counts: bool
-) -> Plan[tuple[dict[str, int], float]]:
-    """The terms of all documents or of a seeded sample, and the share of documents read."""
+) -> Plan[tuple[dict[str, int], dict[str, int], float]]:
+    """Each term's n if `counts`, each term's group in a sample, and the share of documents read."""
     if snapshot.layout.fields[names[0]].type == "boolean":
-        return {"F": 0, "T": 0}, 1.0
+        return {"F": 0, "T": 0}, {}, 1.0
     paths = [path for name in names for path in scan.readable(snapshot, name, _PURPOSE)]
     words: dict[str, int] = {}
+    groups: dict[str, int] = {}
+    sampled = totals.tokens > limit
 
     def collect(hits: list[Json]) -> Plan[None]:
+        parts = _grouped(hits) if sampled else [hits]
         for name in names:
-            words.update((yield from scan.distinct_tokens(snapshot, hits, name, counts=counts)))
+            found = yield from scan.distinct_tokens(snapshot, parts, name, counts=counts)
+            for group, some in enumerate(found):
+                words.update(some)
+                if sampled:
+                    groups.update(
+                        {w: group if groups.get(w, group) == group else GROUPS for w in some}
+                    )
 
     query: Json = {"bool": {"should": [_having(snapshot, name) for name in names]}}
     share = 1.0
-    if totals.tokens > limit:
+    if sampled:
         share = min(max(SAMPLE_TOKENS / totals.tokens, LEAST_SAMPLE / totals.documents), 1.0)
         draw = {"random_score": snapshot.layout.random(SEED), "boost_mode": "replace"}
         query = {"function_score": {"query": query, "min_score": 1 - share} | draw}
     yield from scan.scan(snapshot, query, paths, totals, collect)
-    return words, share
+    return words, groups, share
+
+
+def _grouped(hits: list[Json]) -> list[list[Json]]:
+    groups: list[list[Json]] = [[] for _ in range(GROUPS)]
+    for hit in hits:
+        groups[zlib.crc32(hit["_id"].encode()) % GROUPS].append(hit)
+    return groups
 
 
 def _having(snapshot: Snapshot, name: str) -> Json:
@@ -180,8 +205,22 @@ def _mean(doc_freq: Floats, documents: int, share: float) -> MeanIdf:
     """Horvitz and Thompson's estimate: a term stands for one over its chance of being drawn."""
     if not len(doc_freq):
         return MeanIdf(0.0, exact=share == 1)
-    chance = 1 - (1 - share) ** doc_freq
+    values, chance = _idfs_and_chances(doc_freq, documents, share)
+    return MeanIdf(float(np.average(values, weights=1 / chance)), exact=share == 1)
+
+
+def _error(sample: Vocabulary, documents: int, mean: float) -> float:
+    """Terms are drawn a document at a time, so they vary far more than if each were drawn alone.
+
+    A jackknife shows by how much: without a group, the sample would lack just that group's terms.
+    """
+    values, chance = _idfs_and_chances(sample.doc_freq, documents, sample.share)
+    pulls = (values - mean) / chance / (1 / chance).sum()
+    by_group = np.bincount(sample.group, pulls, GROUPS + 1)[:GROUPS]
+    together = (1 - sample.share) * GROUPS * by_group.var(ddof=1)
+    return STANDARD_ERRORS * math.sqrt(max(together, ((1 - chance) * pulls**2).sum()))
+
+
+def _idfs_and_chances(doc_freq: Floats, documents: int, share: float) -> tuple[Floats, Floats]:
     values = idf.raw(np.minimum(doc_freq, documents), np.asarray(documents, dtype=float))
-    mean = float(np.average(values, weights=1 / chance))
-    spread = math.sqrt(((1 - chance) * ((values - mean) / chance) ** 2).sum()) / (1 / chance).sum()
-    return MeanIdf(mean, share == 1, STANDARD_ERRORS * float(spread))
+    return values, 1 - (1 - share) ** doc_freq

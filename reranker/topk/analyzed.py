@@ -42,7 +42,7 @@ _WORDS = re.compile(r"(?!.*\b(?:AND|OR|NOT)\b) *\w[\w ,.']*")
 
 
 def per_field(text: Text, layout: Layout) -> Node:
-    """A multi_match as the dis_max that the engine makes of it. Other clauses stay as they are."""
+    """A multi_match as the dis_max or sum that the engine makes of it. Other clauses stay."""
     body = text.body if text.kind == "multi_match" else _as_multi_match(text, layout)
     mode = body and body.get("type", "best_fields")
     if not (isinstance(mode, str) and mode in _PER_FIELD):
@@ -52,11 +52,12 @@ def per_field(text: Text, layout: Layout) -> Node:
     boosts = _field_boosts(body, layout)
     if not boosts or options.keys() - allowed - _SHARED:
         return text
-    return DisMax(
-        tuple(Text(kind, {name: options | {"boost": boost}}) for name, boost in boosts.items()),
-        number(body.get("tie_breaker", tie_breaker), "tie_breaker"),
-        {"boost": number(body.get("boost", 1), "The boost of multi_match")},
-    )
+    whole = number(body.get("boost", 1), "The boost of multi_match")
+    tie_breaker = number(body.get("tie_breaker", tie_breaker), "tie_breaker")
+    fields = tuple(Text(kind, {f: options | {"boost": whole * own}}) for f, own in boosts.items())
+    if len(fields) == 1:
+        return fields[0]
+    return Bool(should=fields) if tie_breaker == 1 else DisMax(fields, tie_breaker)
 
 
 def _field_boosts(body: Json, layout: Layout) -> dict[str, float]:
@@ -120,12 +121,19 @@ def analyzed(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
     found = tokens.Tokens((str(value),))
     if kind != "term" and analyzer != "keyword":
         found = yield from tokens.analyze(snapshot, tokens.Text(name, str(value), analyzer))
-    if not found.plain or (field.type == "keyword" and analyzer != "keyword"):
+    if field.type == "keyword" and analyzer != "keyword":
         return None
+    boost = number(options.get("boost", 1), f"The boost of {kind}")
+    fuzzy = str(options.get("fuzziness", 0)) != "0"
+    if not found.plain:
+        known = kind == "match" and not fuzzy and found.stacks and snapshot.trusts_cache
+        if not (known and analyzers.adds_only_synonyms(analyzer, field.analysis)):
+            return None
+        words = tuple(_stacked(name, stack, boost, analyzer) for stack in found.stacks)
+        return words[0] if len(words) == 1 else _joined(words, options)
     if not found.tokens:
         return None if "zero_terms_query" in options else NOTHING
-    boost = number(options.get("boost", 1), f"The boost of {kind}")
-    if str(options.get("fuzziness", 0)) != "0":
+    if fuzzy:
         return _fuzzy_words(name, found.tokens, boost, options) if field.type == "text" else None
     if len(found.tokens) == 1:
         return Leaf(name, found.tokens, boost)
@@ -157,6 +165,14 @@ def across_fields(snapshot: Snapshot, text: Text) -> Plan[Node | None]:
         for word, times in _repeats(found.tokens, body)
     )
     return groups[0] if len(found.tokens) == 1 else _joined(groups, body)
+
+
+def _stacked(field: str, stack: tokens.Stack, boost: float, analyzer: str) -> Leaf:
+    """No clause takes a group of synonyms, but the word that gave rise to it does so again."""
+    if len(stack.tokens) == 1:
+        return Leaf(field, stack.tokens, boost)
+    clause = {"match": {field: {"query": stack.word, "analyzer": analyzer}}}
+    return Leaf(field, (), boost, clause, synonyms=stack.tokens)
 
 
 def _any_or_all(field: str, words: tuple[str, ...], boost: float, options: Json) -> Bool:

@@ -27,7 +27,7 @@ from reranker.query.tree import (
     walk,
     without,
 )
-from reranker.stats.snapshot import Snapshot
+from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import leaf_stats
 from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
@@ -124,9 +124,13 @@ def _with_stats(
         stats = yield from leaf_stats.of(snapshot, leaves)
         stats |= (yield from blended(snapshot, stats, blends, original)) if blends else {}
     except leaf_stats.Unmeasured as error:
-        raise _Unwritable(*(t for t, own in pushed.items() if error.leaf in _leaves(own))) from None
+        owners = [text for text, own in pushed.items() if error.leaf in _leaves(own)]
+        # With no owner it is a group that we read from tokens. A fresh attempt asks the engine.
+        raise _Unwritable(*owners) if owners else IndexChanged from None
     groups = [group for result in found.values() for group in result.groups]
-    index_wide = not groups or (yield from leaf_stats.are_index_wide(snapshot, stats, groups))
+    index_wide = layout.shards == 1 or (
+        yield from leaf_stats.are_index_wide(snapshot, stats, groups)
+    )
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
     return Expansion(source, original, tree, stats, counted, bool(found), index_wide)

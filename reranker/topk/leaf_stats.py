@@ -69,7 +69,13 @@ def are_index_wide(
     snapshot: Snapshot, stats: dict[Leaf, LeafStats], groups: list[str]
 ) -> Plan[bool]:
     """Lucene weighs a group of synonyms by the members that the shard itself holds."""
-    for group in groups if snapshot.layout.shards > 1 else ():
+    for leaf, found in stats.items():
+        if leaf.synonyms and snapshot.layout.predictable(leaf.field):
+            yield from term_stats.doc_freqs(snapshot, leaf.field, leaf.synonyms)
+            n = max(snapshot.doc_freqs[leaf.field, member] for member in leaf.synonyms)
+            if any(counts.scored != (n,) for counts in found.counts):
+                return False
+    for group in groups:
         field, text, _ = label(group, 0, 0, snapshot.layout.colon_fields)
         if group.startswith("CombinedField") and any(len(s.counts) > 1 for s in stats.values()):
             return False

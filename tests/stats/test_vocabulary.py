@@ -1,7 +1,9 @@
 """The vocabulary's mean IDF: when it is read, from where, and how well it is estimated."""
 
 import math
+import random
 from collections import Counter
+from statistics import fmean, stdev
 
 import pytest
 
@@ -92,6 +94,32 @@ def test_an_estimate_is_within_its_error_and_exact_only_where_that_cannot_matter
         orders = [[hit.id for hit in whole.search(query, policy)] for policy in ends]
         assert estimate.exact == (orders[0] == orders[1] == [hit.id for hit in estimate])
     assert sum(estimate.exact for estimate in estimates) > 20
+
+
+@pytest.mark.parametrize("tokenizer", ["whitespace", "pattern"])
+def test_the_error_allows_for_terms_that_come_together(client, index_name, monkeypatch, tokenizer):
+    """One document in ten has all the rare terms. Samples drawn here show how far means spread."""
+    monkeypatch.setattr("reranker.stats.vocabulary.SAMPLE_TOKENS", 0)
+    monkeypatch.setattr("reranker.stats.vocabulary.LEAST_SAMPLE", 1_000)
+    rng = random.Random(4)
+    texts = [
+        ["the", *(f"w{word}" for word in rng.sample(range(3_000), 20))]
+        + [f"rare{at}x{word}" for word in range(30 * (at % 10 == 0))]
+        for at in range(2_000)
+    ]
+    n = Counter(word for text in texts for word in text)
+
+    def estimate():
+        drawn = {word for text in texts if rng.random() < 0.5 for word in text}
+        idfs = [math.log((2_000 - n[word] + 0.5) / (n[word] + 0.5)) for word in drawn]
+        return fmean(idfs, [1 / (1 - 0.5 ** n[word]) for word in drawn])
+
+    spread = stdev(estimate() for _ in range(100))
+    field = {"type": "text", "analyzer": "own"}
+    analysis = {"analyzer": {"own": {"tokenizer": tokenizer}}}
+    make_index(client, index_name, [*map(" ".join, texts)], {"text": field}, analysis=analysis)
+    mean = Reranker(client, index_name, exact_tokens=0).search("the", "epsilon").mean_idf["text"]
+    assert 0.5 < mean.error / (6 * spread) < 2
 
 
 def test_a_pinned_mean_reads_nothing(client, index_name):

@@ -166,3 +166,41 @@ def test_a_string_of_plain_words_scores_as_the_engine_reads_it(
     assert {hit.id: hit.score for hit in ours} == pytest.approx(
         {hit["_id"]: hit["_score"] for hit in theirs}
     )
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize("operator", ["or", "and"])
+@pytest.mark.parametrize(
+    ("words", "profiled"),
+    [
+        ("Car", False),
+        ("🚗 red CAR car", False),
+        ("the big apple car", False),  # several words become a group
+        ("ny car", True),  # a word becomes several
+        ("new york car", True),
+    ],
+)
+def test_synonyms_score_as_the_engine_reads_them(
+    engine_url, client, index_name, shards, operator, words, profiled
+):
+    rules = ["car, auto", "ny, new york", "big apple => city, town"]
+    analysis = {
+        "filter": {"rules": {"type": "synonym_graph", "synonyms": rules}},
+        "analyzer": {"rules": {"tokenizer": "whitespace", "filter": ["lowercase", "rules"]}},
+    }
+    field = {"type": "text", "analyzer": "whitespace", "search_analyzer": "rules"}
+    texts = ["🚗 red car auto", "auto new york", "the city town car", "ny auto", "red", "the town"]
+    make_index(client, index_name, texts * 8, {"text": field}, shards, analysis=analysis)
+    match = {"match": {"text": {"query": words, "operator": operator}}}
+    fuzzy = {"bool": {"should": [match, {"fuzzy": {"text": "rex"}}]}}
+    with proxy(engine_url) as front, connect(front.url) as through:
+        reranker = Reranker(through, index_name)
+        ours = reranker.search(match, "lucene(k1=1.2)", size=48)
+        assert any(b'"profile"' in call.body for call in front.calls) == profiled
+        beside_fuzzy = reranker.search(fuzzy, "clipped", size=48)
+    for query, ranking in (match, ours), (fuzzy, beside_fuzzy):
+        body = {"query": query, "size": 48}
+        theirs = client.search(index=index_name, body=body, search_type="dfs_query_then_fetch")
+        assert {hit.id: hit.engine_score for hit in ranking} == pytest.approx(
+            {hit["_id"]: hit["_score"] for hit in theirs["hits"]["hits"]}
+        )

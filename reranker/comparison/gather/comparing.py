@@ -20,7 +20,7 @@ from reranker.query.body import Query
 from reranker.scoring.policy import Policy
 from reranker.stats.layout import Layout
 
-BATCH_HITS = 250  # queries times k, for one batch
+BATCH_HITS = 150  # queries times k, for one batch
 
 
 @dataclass(frozen=True)
