@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import POLICIES, Queries, Target, by_id, listed
+from reranker.operations.garbage import collecting_rarely
 from reranker.query.body import Query
 from reranker.scoring.policy import PolicyLike, as_policy
 
@@ -70,8 +71,9 @@ def compare(
     judged = [id_ for query in named for id_ in (judgements or {}).get(query, ())]
     followed = [_document_id(id_) for id_ in listed(documents)]
     comparing = _comparing(base, policies, unmatched, named)
-    evidence = yield from comparing.evidence(named, followed, judged, progress)
-    return Report(analyse(evidence, judgements))
+    with collecting_rarely():
+        evidence = yield from comparing.evidence(named, followed, judged, progress)
+        return Report(analyse(evidence, judgements))
 
 
 def explain(

@@ -7,6 +7,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import Target, listed
+from reranker.operations.garbage import collecting_rarely
 from reranker.query.body import CONTEXT, BodyOptions, Query
 from reranker.scoring.policy import PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
@@ -69,8 +70,9 @@ def search_many(
     """`search` for each query, sent in batches."""
     plans = [_search(target, query, policy, options, batched=True) for query in listed(queries)]
     rankings: list[Ranking] = []
-    for start in range(0, len(plans), _SEARCHES_PER_BATCH):
-        rankings += yield from together(plans[start : start + _SEARCHES_PER_BATCH])
+    with collecting_rarely():
+        for start in range(0, len(plans), _SEARCHES_PER_BATCH):
+            rankings += yield from together(plans[start : start + _SEARCHES_PER_BATCH])
     return rankings
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import POLICIES, Queries, Target, as_policies, by_id, listed
+from reranker.operations.garbage import collecting_rarely
 from reranker.scoring.policy import PolicyLike
 from reranker.stats.consistency import with_consistent_stats
 
@@ -71,7 +72,7 @@ def sweep(
         None if template is None else as_template(template),
         {slot: listed(values) for slot, values in (params or {}).items()},  # type: ignore[arg-type]
     )
-    return sweep(
+    plan = sweep(
         target.index_cache,
         partial(target.request, options={"size": size, "_source": False}, window=window),
         by_id(queries),
@@ -81,3 +82,5 @@ def sweep(
         holdout=holdout,
         progress=progress,
     )
+    with collecting_rarely():
+        return (yield from plan)

@@ -31,7 +31,8 @@ _SCRIPT = re.compile(r"script score function.*?, computed with script:")
 _INLINE = re.compile(
     r"type=inline, lang='(?:painless|expression|knn)', idOrCode='(.*)', options=", re.S
 )
-_FUSION = re.compile(r"rrf score:|weighted linear combination|.*(combination|normalization) of:$")
+_FUSION_STARTS = ("rrf score:", "weighted linear combination")
+_FUSION_ENDS = ("combination of:", "normalization of:")
 _FEATURE = re.compile(r"\w+ function on the \S+ field for the ")
 _JOIN = re.compile(r"A match, join value|Score based on join value")
 
@@ -39,7 +40,7 @@ _JOIN = re.compile(r"A match, join value|Score based on join value")
 @lru_cache(maxsize=1024)
 def operation(description: str) -> tuple[Op, float] | None:
     """How a node combines its children, with its tie breaker; None for any other node."""
-    description = _NAMED.sub("", description)
+    description = _unnamed(description)
     if _COVERING.fullmatch(description):
         return Op.SUM, 0.0
     if (op := _OPS.get(description.removesuffix(":"))) is not None:
@@ -62,10 +63,10 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
     """The clause and advice, if BM25 has a part in this value that the node does not spell out."""
     if depth > MAX_DEPTH:
         raise LimitError(f"An explanation is nested more than {MAX_DEPTH} deep.")
-    text, children = _NAMED.sub("", node["description"]), node.get("details") or []
+    text, children = _unnamed(node["description"]), node.get("details") or []
     if text == FILTER:
         return None
-    if _FUSION.match(text):
+    if text.startswith(_FUSION_STARTS) or text.endswith(_FUSION_ENDS):
         return text, "its score depends on the other hits. Compare the lexical query alone"
     if _JOIN.match(text):
         return text, "it omits the joined documents' scores. Use the join as a filter"
@@ -92,6 +93,10 @@ def obstacle(node: Json, depth: int = 0) -> tuple[str, str] | None:
 
 _GIVE_QUERY = "Use Reranker.search, or pass the query to Reranker.rerank"
 _UNKNOWN = "we do not know how it combines its BM25 terms. Rerank the query inside it"
+
+
+def _unnamed(description: str) -> str:
+    return _NAMED.sub("", description) if "(_name: " in description else description
 
 
 def _of_features(node: Json) -> bool:

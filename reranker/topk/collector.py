@@ -13,7 +13,8 @@ from reranker.topk.scorer import Candidate, Pick, Scorer, ordered
 from reranker.topk.shortlist import Shortlist, shortlist
 from reranker.topk.weighted_query import ZERO
 
-SPARES = (2, 30)  # hits scored beyond k, in a first and a second try, to see past a tie
+_FIRST_SPARES, _SECOND_SPARES = 2, 30  # hits asked for beyond k in each try, to see past a tie
+_MANY_MATCHES = 10_000
 SPARE_IDS = 40  # ids cost far less than scoring them does
 _FEW_IDS = 5  # enough where the bounding query's scores are the policy's
 MOST_IN_ONE_TRIP = 200
@@ -37,7 +38,7 @@ class Top:
 
 def top(scorer: Scorer, wanted: int, extras: Json | None = None) -> Plan[Top]:
     """`extras` go into the first search's body, to have it count the matches, say."""
-    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer))
+    collector = _Collector(scorer, wanted, extras or {}, OneTrip(scorer, wanted))
     listed, ceiling = shortlist(scorer.query, wanted), math.inf
     while listed and listed.ceiling < ceiling:
         yield from collector.collect(listed)
@@ -70,18 +71,25 @@ class _Collector:
     def collect(self, listed: Shortlist | None) -> Plan[None]:
         """Finds the best matches, unless it becomes clear that they are not on the shortlist."""
         scorer = self.scorer
-        most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - SPARES[-1])
+        most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - _SECOND_SPARES)
         if self.wanted <= most and not scorer.shared:
-            for spare in (0,) if self.query.keeps_order else SPARES:
+            first = self._first_spares()
+            for spare in (0,) if self.query.keeps_order else (first, _SECOND_SPARES):
                 settled = yield from self._in_one_trip(self.wanted + spare, listed)
                 if settled is None:
                     break
-                if settled and not (spare == SPARES[0] and self._needs_spares_for_means()):
+                if settled and not (spare == first and self._needs_spares_for_means()):
                     return
         by_name = scorer.by_name
         yield from self._drain(listed)
         if scorer.by_name != by_name:  # the two ways round differently, which could split a tie
             yield from self._drain(listed)
+
+    def _first_spares(self) -> int:
+        """Many matches make ties likelier, as does a mean's error. Named hits are cheap to add."""
+        if not (self.scorer.by_name and self.query.commonest > _MANY_MATCHES):
+            return _FIRST_SPARES
+        return _FIRST_SPARES * (4 if self.query.stats.erring() else 2)
 
     def _needs_spares_for_means(self) -> bool:
         """Whether more hits may show that the top stands even if a mean errs."""
@@ -100,7 +108,7 @@ class _Collector:
             self.top.reply, self.top.counts_unmatched = reply, self.one_trip.counts_unmatched
         self._restart()
         self._add(candidates)
-        exhausted, bound = len(candidates) < size, self.one_trip.bound
+        exhausted, bound = self.one_trip.exhausted, self.one_trip.bound
         yield from self._add_unmatched(exhausted=exhausted and not listed)
         self.top.unseen = -math.inf if exhausted else bound.ceiling(candidates[-1].hit["_score"])
         if exhausted or (listed and self.cut <= listed.ceiling >= self.top.unseen):

@@ -158,7 +158,7 @@ def naming(query: Json, named: Sequence[NamedScores], originals: list[Json]) -> 
         clauses += originals
     else:  # a named query gets index-wide statistics only for the terms that the search counts
         query = counting(query, originals)
-    return with_names_of({"bool": {"should": clauses}}, query)
+    return with_names_of(clauses, query)
 
 
 def without_our_names(hit: Json) -> Json:

@@ -31,9 +31,11 @@ _Found: TypeAlias = tuple[Json, list[Candidate]]  # a reply, and its hits' score
 class OneTrip:
     # Of the latest search.
     bound: BoundingQuery
+    exhausted: bool  # every match is among its candidates
     counts_unmatched = False  # its total has all that the policy ranks, and not only the matches
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, wanted: int) -> None:
+        self.wanted = wanted
         self.scorer, self.query, self.snapshot = scorer, scorer.query, scorer.snapshot
 
     def search(self, body: Json, listed: Shortlist | None) -> Plan[_Found | None]:
@@ -43,6 +45,7 @@ class OneTrip:
             self.bound = query.bound
             body = body | {"query": self.bound.query, "explain": True}
             reply = yield from self.snapshot.search(body, index_wide=scorer.index_wide)
+            self.exhausted = len(reply["hits"]["hits"]) < body["size"]
             return reply, (yield from scorer.rescored(reply["hits"]["hits"]))
         if query.needs_scripts and not query.rewriter.scripts:
             return None
@@ -63,10 +66,10 @@ class OneTrip:
         self,
         body: Json,
         listed: Shortlist | None,
-        named: Json,
+        named: Json | list[Json],
         params: dict[str, str] | None = None,
     ) -> Plan[tuple[Json, list[Json]]]:
-        """The reply, and those of its hits that are not just there to be counted."""
+        """The reply, and those of its hits that are worth scoring."""
         query, sent = self.query, self.bound.query
         sent = listed.narrowed(sent) if listed else sent
         self.counts_unmatched = bool(listed or (query.policy.unmatched and query.never_zero))
@@ -77,14 +80,25 @@ class OneTrip:
             body, params=params, checking_version=not self.scorer.batched
         )
         hits: list[Json] = reply["hits"]["hits"]
-        return reply, [hit for hit in hits if hit["_score"]] if padded else hits
+        hits = [hit for hit in hits if hit["_score"]] if padded else hits
+        rivals = self._rivals(hits)
+        self.exhausted = len(rivals) == len(hits) < body["size"]
+        return reply, rivals
+
+    def _rivals(self, hits: list[Json]) -> list[Json]:
+        """Those that may be among the best, and the next one, whose bound proves the top."""
+        if len(hits) <= self.wanted + 1:
+            return hits
+        cut = hits[self.wanted - 1]["_score"] - self.bound.shift
+        least = self.bound.least_for(cut - 2 * (self.query.most_if_means_err(cut) - cut))
+        return hits[: sum(hit["_score"] >= least for hit in hits) + 1]
 
     def _by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found]:
         scorer, snapshot, query = self.scorer, self.snapshot, self.query
         rewriter = replace(query.rewriter, zero=TINY)
         named = NamedScores(snapshot, query, rewriter)
         self.bound = query.bounding(replace(rewriter, names=named.names))
-        apart = {"bool": {"should": [named.original(), *named.others()]}}
+        apart = [named.original(), *named.others()]
         reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES)
         candidates = list(scorer.from_names(named, hits).values())
         if len(candidates) < len(hits):

@@ -56,7 +56,7 @@ def counting_every_field(tree: Node, layout: Layout) -> Json:
     return counting(to_dsl(tree), [layout.term_query(name, NO_TERM) for name in scoring])
 
 
-def with_names_of(other: Json, query: Json) -> Json:
+def with_names_of(other: Json | list[Json], query: Json) -> Json:
     """The query, such that its hits also report the other's named clauses.
 
     An optional clause in a filter costs the search itself nothing.

@@ -25,8 +25,7 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
     """The shortest one that can hold a top with this least score, which by default is a guess."""
     if not (query.needs_scripts and query.only_terms and query.rewriter.scripts):
         return None
-    weights = query.weights
-    commonest = max(weight.doc_freq for weight in weights.values())
+    weights, commonest = query.weights, query.commonest
     if commonest < FEWEST_TO_SPARE or len(query.expansion.leaves) > _MOST_LEAVES:
         return None
     highest = {leaf: _highest(leaf, weight) for leaf, weight in weights.items()}

@@ -152,6 +152,11 @@ class WeightedQuery:
         return self.only_terms and self.never_negative and not selects
 
     @cached_property
+    def commonest(self) -> int:
+        """The most documents that any one leaf may match."""
+        return max((weight.doc_freq for weight in self.weights.values()), default=0)
+
+    @cached_property
     def blends(self) -> bool:
         """Whether some term borrows another's n."""
         return any(weight.sent != weight.engine for weight in self.weights.values())

@@ -1,6 +1,7 @@
 """`search` as users call it: options, budgets, clients, threads and a changing index."""
 
 import asyncio
+import gc
 import json
 import random
 import subprocess
@@ -409,3 +410,12 @@ def test_an_index_with_routing_partitions_is_refused_by_name(client, index_name)
     client.indices.create(index=index_name, body={"settings": settings, "mappings": mappings})
     with pytest.raises(UnsupportedError, match="routing_partition_size"):
         Reranker(client, index_name).search("oak")
+
+
+def test_a_batch_leaves_the_garbage_collector_as_it_was(client, forests):
+    reranker, before, during = Reranker(client, forests.one), gc.get_threshold(), []
+    reranker.compare(["oak box"], progress=lambda done: during.append(gc.get_threshold()))
+    with pytest.raises(InputError):
+        reranker.search_many([QUERY, {"match": {"no_such_field": "oak"}}])
+    assert during[0][0] >= 200_000
+    assert gc.get_threshold() == before
