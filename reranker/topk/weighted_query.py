@@ -262,6 +262,8 @@ def _without_stop_words(
         if isinstance(node, Bool) and all(isinstance(child, Leaf) for child in children(node)):
             must, should = ([n for n in some if n in leaves] for some in (node.must, node.should))
             if not (node.filter or node.must_not):  # the words of one match
+                if len(left := must + should) == 1 < len(children(node)):
+                    return left[0]  # a match of one word has no minimum_should_match
                 kept = msgspec.structs.replace(node, must=tuple(must), should=tuple(should))
                 return kept if must or should else NOTHING
         return rebuilt(node, pruned)

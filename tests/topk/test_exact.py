@@ -60,8 +60,8 @@ def test_unmatched_documents_score_zero_and_obey_filters(client, forests, layout
 @pytest.mark.parametrize("layout", ["one", "five"])
 def test_stop_words_are_dropped_from_the_query(client, forests, layout):
     reranker, queries = Reranker(client, getattr(forests, layout)), Queries(layout)
-    for _ in range(15 * ROUNDS):
-        query = queries.of("match")
+    one_left = {"match": {"text": {"query": "fir oak", "minimum_should_match": 2}}}
+    for query in [one_left, *(queries.of("match") for _ in range(15 * ROUNDS))]:
         print(query)
         expected = forests.truth.ranking(query, Rule("raw", stop=("oak", "ash")))
         assert_same(reranker.search(query, "raw(stop=oak ash)"), expected)
