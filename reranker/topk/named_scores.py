@@ -94,9 +94,11 @@ class NamedScores:
         self._readers += [(parts[node], self.names[node], 1.0, None) for node in self._others]
         ones = [1.0] * len(self._others)
         self._engines = [leaf.boost * weight.engine for leaf, weight in weights.items()] + ones
-        self._policys = [[leaf.boost * weight.policy for leaf, weight in weights.items()] + ones]
-        for end in range(len(query.stats.erring())):
-            self._policys.append([n.boost * w.if_mean_errs[end] for n, w in weights.items()] + ones)
+        self._ways = [[leaf.boost * weight.policy for leaf, weight in weights.items()] + ones]
+        erring = [
+            [n.boost * one for one in w.if_mean_errs] for n, w in weights.items() if w.if_mean_errs
+        ]
+        self._ways += [[*end, *ones] for end in zip(*erring, strict=True)]
 
     def original(self, passing: Json | None = None) -> Json:
         """The user's query by its name, for the documents that pass."""
@@ -129,7 +131,7 @@ class NamedScores:
         if not abs(total(values, self._engines) - engine_score) <= parity.TOLERANCE * engine_score:
             raise OtherQuery if self.snapshot.fresh else IndexChanged
         self._shown.update(values)
-        return engine_score, [denoised(total(values, way), engine_score) for way in self._policys]
+        return engine_score, [denoised(total(values, way), engine_score) for way in self._ways]
 
     def shown(self) -> Iterator[tuple[str, str]]:
         """The terms whose counts a hit has borne out."""

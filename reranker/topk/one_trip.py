@@ -74,7 +74,7 @@ class OneTrip:
         sent = listed.narrowed(sent) if listed else sent
         self.counts_unmatched = bool(listed or (query.policy.unmatched and query.never_zero))
         if padded := self.counts_unmatched and body.get("track_total_hits"):
-            sent = still_counting(sent, query.with_unmatched(query.expansion.original))
+            sent = still_counting(sent, query.ranked)
         body = body | {"query": with_names_of(named, sent)}
         reply = yield from self.snapshot.search(
             body, params=params, checking_version=not self.scorer.batched

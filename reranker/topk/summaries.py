@@ -40,8 +40,7 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
     if reply is None or (
         query.policy.unmatched and not (counted_all or found.top.counts_unmatched)
     ):
-        everything = query.with_unmatched(query.expansion.original)
-        body = {"query": everything, "size": 0} | counting(request) | request.part(("stats",))
+        body = {"query": query.ranked, "size": 0} | counting(request) | request.part(("stats",))
         reply = yield from scorer.snapshot.search(body, index_wide=False)
         counted_all = False
     hits = {"total": reply["hits"]["total"]} if "total" in reply["hits"] else {}

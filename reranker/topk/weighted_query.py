@@ -104,6 +104,13 @@ class WeightedQuery:
     def unmatched(self) -> Json:
         return unmatched_by(self.expansion.source, self.expansion.original)
 
+    @property
+    def ranked(self) -> Json:
+        """A filter for all the documents that the policy ranks."""
+        if not self.policy.unmatched:
+            return self.expansion.original
+        return unmatched_by(self.expansion.source, NOTHING.clause)
+
     @cached_property
     def only_terms(self) -> bool:
         """Whether no clause brings a constant or a factor of its own into the score."""

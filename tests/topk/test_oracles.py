@@ -162,6 +162,27 @@ def test_a_batch_ranks_as_on_a_twin(client, store, policy, record):
             assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
 
+def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, store, monkeypatch):
+    monkeypatch.setattr("reranker.stats.vocabulary.SAMPLE_TOKENS", 0)
+    monkeypatch.setattr("reranker.stats.vocabulary.LEAST_SAMPLE", 200)
+    whole, sampled = Reranker(client, store.name), Reranker(client, store.name, exact_tokens=0)
+    queries, exact = ShopQueries(f"{SEED}sampled"), 0
+    second = {"query": {"rescore_query": {"match": {"title": "oak box"}}}}
+    bodies = [{"query": {"match": {"text": "oak rare3"}}, "rescore": second}]
+    for _ in range(ROUNDS):
+        bodies += [
+            {"query": queries.of(k)} for k in ("match", "bool", "function_score", "boosting")
+        ]
+        bodies += [queries.body(kind) for kind in ShopQueries.BODIES]
+    for body in bodies:
+        print(body)
+        ours, truth = sampled.search(body, "epsilon"), whole.search(body, "epsilon")
+        if ours.exact:
+            exact += 1
+            assert [hit.id for hit in ours] == [hit.id for hit in truth]
+    assert exact
+
+
 @pytest.mark.parametrize("kind", ShopQueries.BODIES)
 def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
     reranker, queries = (
