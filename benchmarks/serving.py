@@ -55,7 +55,7 @@ def overhead(corpus: Corpus) -> None:
             interleaved(ways, corpus.generated(300, seed=2))
             times = interleaved(ways, corpus.generated(500, seed=3))
         ratio = ratios(times["served"], times["direct"])
-        return [policy, *map(milliseconds, times.values()), ratio]
+        return [policy, *(milliseconds(times[way]) for way in ways), ratio]
 
     header = ["policy", "engine, ms", "`Reranker.search`, ms", "served, ms", "served / `search`"]
     table("One search at a time, new text: median / 95th percentile", header, map(row, POLICIES))
