@@ -30,6 +30,7 @@ from reranker.topk.scoring_query import with_names_of
 from reranker.topk.weighted_query import WeightedQuery
 
 _OURS = "\x7f"  # starts our names, to keep them apart from the user's
+ORIGINAL = f"{_OURS}q"  # the user's query, in a search for it alone
 _SERIAL = count()
 
 
@@ -119,17 +120,13 @@ class NamedScores:
 
         None if the query does not match the hit.
         """
-        named = hit.get("matched_queries", {})
-        if isinstance(named, list):  # something on the way has dropped the parameter
-            self.snapshot.index_cache.names_scores = False
-            raise NoFit
+        named = scores_by_name(self.snapshot, hit)
         if (engine_score := named.get(self._original)) is None:
             return None
         if self._absent and not named.keys().isdisjoint(self._absent):
             raise IndexChanged  # a term that no document was thought to have
         values, total = self._values(named), self._combination.total
-        if not abs(total(values, self._engines) - engine_score) <= parity.TOLERANCE * engine_score:
-            raise OtherQuery if self.snapshot.fresh else IndexChanged
+        check_total(self.snapshot, total(values, self._engines), engine_score)
         self._shown.update(values)
         return engine_score, [denoised(total(values, way), engine_score) for way in self._ways]
 
@@ -150,6 +147,19 @@ class NamedScores:
                     if not -tolerance <= nearest - value <= tolerance:
                         raise NoFit
         return values
+
+
+def scores_by_name(snapshot: Snapshot, hit: Json) -> dict[str, float]:
+    named: dict[str, float] | list[str] = hit.get("matched_queries", {})
+    if isinstance(named, list):  # something on the way has dropped the parameter
+        snapshot.index_cache.names_scores = False
+        raise NoFit
+    return named
+
+
+def check_total(snapshot: Snapshot, ours: float, engines: float) -> None:
+    if not abs(ours - engines) <= parity.TOLERANCE * engines:
+        raise OtherQuery if snapshot.fresh else IndexChanged
 
 
 def naming(query: Json, named: Sequence[NamedScores], originals: list[Json]) -> Json:

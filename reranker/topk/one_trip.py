@@ -1,9 +1,11 @@
 """Picks and scores a few hits at once, for a query whose parts show in the reply.
 
-The reply gives each part's score by name. Explanations serve where the engine names no scores, and
-where the policy needs a term's frequency and length.
+The reply gives each part's score by name, or its explanation where the policy needs a term's
+frequency and length. Either way the parts must make up the named score of the user's own query.
 """
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import TypeAlias
@@ -17,7 +19,15 @@ from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.combination import Combination
-from reranker.topk.named_scores import NamedScores, NoFit, OtherQuery
+from reranker.topk.named_scores import (
+    ORIGINAL,
+    NamedScores,
+    NoFit,
+    OtherQuery,
+    check_total,
+    scores_by_name,
+    without_our_names,
+)
 from reranker.topk.rewriter import TINY
 from reranker.topk.scorer import Candidate, Scorer
 from reranker.topk.scoring_query import with_names_of
@@ -51,16 +61,18 @@ class OneTrip:
             return None
         if scorer.names_later and scorer.apart_by_name:
             return (yield from self._then_by_name(body, listed))
-        if scorer.pools_counts:  # only the user's own query shows the counts that it borrows
+        if scorer.names_later or not self.snapshot.index_cache.names_scores:
             return None
-        if scorer.by_name:
-            try:
+        try:
+            if scorer.by_name:
                 return (yield from self._by_name(body, listed))
-            except OtherQuery:
-                return None  # its own explanation will show why
-            except NoFit:
-                scorer.explains = True
-        return (yield from self._explained(body, listed))
+        except OtherQuery:
+            return None  # its own explanation will show why
+        except NoFit:
+            scorer.explains = True
+        with suppress(NoFit):
+            return (yield from self._explained(body, listed))
+        return None
 
     def _search(
         self,
@@ -149,7 +161,8 @@ class OneTrip:
         else:
             counters = {}
         body = body | {"explain": True}
-        reply, hits = yield from self._search(body, listed, query.expansion.original)
+        named = {"bool": {"must": query.expansion.original, "_name": ORIGINAL}}
+        reply, hits = yield from self._search(body, listed, named, NAMED_SCORES)
         for hit, (field, counter) in product(hits, counters.items()):
             query.stats.lengths[*key_of(hit), field] = sum(hit.get("fields", {}).get(counter, []))
         hits = [without(hit, "fields") for hit in hits] if counters else hits
@@ -193,11 +206,13 @@ class OneTrip:
                 total({part: way[row] for part, row in own.items()}, ones)
                 for way in (engines, *ours)
             )
+            reported = scores_by_name(self.snapshot, hit).get(ORIGINAL, math.nan)
+            check_total(self.snapshot, engine_score, reported)
             if not self._agrees(hit, scores[0]):
                 raise IndexChanged
             score, *erring = (denoised(one, engine_score) for one in scores)
-            hit = hit | {"_explanation": None}
-            candidates.append(Candidate(score, float(np.float32(engine_score)), hit, True, erring))
+            hit = without_our_names(hit) | {"_explanation": None}
+            candidates.append(Candidate(score, reported, hit, True, erring))
         self.snapshot.shown.update(label[:2] for label in terms.labels)
         yield from scorer.confirm()
         return candidates

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reranker import Reranker
+from reranker import Reranker, UnsupportedError
 from reranker.cluster.connect import connect
 from reranker.query.tree import Bool, DisMax, Leaf, Wrapper
 from reranker.topk.combination import Combination
@@ -123,6 +123,20 @@ def test_without_sound_names_the_hits_are_explained(engine_url, forests, fault, 
     for query, ranking in zip(queries * 2, alone + batch, strict=True):
         expected = forests.truth.ranking(query, RULES["classic"])
         assert [hit.score for hit in ranking] == pytest.approx([row[1] for row in expected[:10]])
+
+
+@pytest.mark.parametrize("policy", ["clipped", "clipped(k1=2)"])
+def test_terms_that_are_not_the_querys_own_give_no_answer(engine_url, forests, policy):
+    def other_words(call, forward):
+        """The engine reads the user's text otherwise than we did, as after a reload."""
+        if call.path.endswith("search"):
+            call.body = call.body.replace(b"oak box rare3", b"elm yew")
+        return forward(call)
+
+    with proxy(engine_url, other_words) as front, connect(front.url) as client:
+        reranker = Reranker(client, forests.one)
+        with pytest.raises(UnsupportedError, match="disagree"):
+            reranker.search(MATCH, policy)
 
 
 def test_a_frequency_past_all_that_we_fit(client, index_name):
