@@ -179,7 +179,9 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
         ours, truth = sampled.search(body, "epsilon"), whole.search(body, "epsilon")
         if ours.exact:
             exact += 1
-            assert [hit.id for hit in ours] == [hit.id for hit in truth]
+            scores = {hit.id: hit.score for hit in truth}  # tied hits may change places
+            ordered = [scores.get(hit.id) for hit in ours if hit.score != ours[-1].score]
+            assert ordered == [hit.score for hit in truth[: len(ordered)]]
     assert exact
 
 
