@@ -85,6 +85,7 @@ class IndexState:
     vocabularies: "Cache[tuple[str, int], Vocabulary]" = field(
         default_factory=lambda: Cache(FIELDS)
     )
+    spares: Cache[Hashable, int] = field(default_factory=lambda: Cache(QUERIES))  # that proofs took
     written_after: float = -float("inf")  # the latest write that we know of came after this time
 
     def renewed(self, version: Version, read_at: float) -> "IndexState":

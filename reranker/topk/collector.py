@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import msgspec
+
 from reranker.cluster.plan import Json, Plan
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
@@ -73,19 +75,23 @@ class _Collector:
         scorer = self.scorer
         most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - _SECOND_SPARES)
         if self.wanted <= most and not scorer.shared:
-            first = self._first_spares()
-            for spare in (0,) if self.query.keeps_order else (first, _SECOND_SPARES):
+            known = scorer.snapshot.state.spares
+            asked = hash(msgspec.json.encode(self.query.expansion.original))
+            key = scorer.policy, self.wanted, asked  # a collision costs only a second try
+            first = known.get(key) or self._likely_spares()
+            for spare in (0,) if self.query.keeps_order else sorted({first, _SECOND_SPARES}):
                 settled = yield from self._in_one_trip(self.wanted + spare, listed)
                 if settled is None:
                     break
                 if settled and not (spare == first and self._needs_spares_for_means()):
+                    known.put(key, max(len(self.top.seen) - self.wanted, 1))
                     return
         by_name = scorer.by_name
         yield from self._drain(listed)
         if scorer.by_name != by_name:  # the two ways round differently, which could split a tie
             yield from self._drain(listed)
 
-    def _first_spares(self) -> int:
+    def _likely_spares(self) -> int:
         """Many matches make ties likelier, as does a mean's error. Named hits are cheap to add."""
         if not (self.scorer.by_name and self.query.commonest > _MANY_MATCHES):
             return _FIRST_SPARES

@@ -89,6 +89,21 @@ def test_a_batch_shares_its_searches_and_keeps_each_querys_names(engine_url, for
         )
 
 
+def test_a_repeated_query_asks_at_once_for_the_hits_that_its_tie_needs(
+    engine_url, client, index_name
+):
+    make_index(
+        client, index_name, ["oak elm"] * 20 + ["oak elm fir"] * 20 + ["yew"] * 50 + ["ash"] * 200
+    )
+    with proxy(engine_url) as front, connect(front.url) as through:
+        reranker, sizes = Reranker(through, index_name), []
+        for _ in range(2):
+            front.calls.clear()
+            assert [int(hit.id) for hit in reranker.search("oak yew elm")] == [*range(10)]
+            sizes.append([json.loads(c.body)["size"] for c in front.calls if NAMED in c.target])
+    assert sizes[1] == [21] != sizes[0]
+
+
 def refused(call, forward):
     """As Elasticsearch 7 does."""
     if NAMED not in call.target:
