@@ -31,6 +31,7 @@ from reranker.topk.weighted_query import WeightedQuery
 
 _OURS = "\x7f"  # starts our names, to keep them apart from the user's
 ORIGINAL = f"{_OURS}q"  # the user's query, in a search for it alone
+EVERY_HIT: Json = {"match_all": {"_name": _OURS}}
 _SERIAL = count()
 
 
@@ -150,8 +151,10 @@ class NamedScores:
 
 
 def scores_by_name(snapshot: Snapshot, hit: Json) -> dict[str, float]:
-    named: dict[str, float] | list[str] = hit.get("matched_queries", {})
-    if isinstance(named, list):  # something on the way has dropped the parameter
+    """Every hit has some name, if only that of `EVERY_HIT`."""
+    named: dict[str, float] | list[str] = hit.get("matched_queries", [])
+    # A proxy may drop the parameter, and OpenSearch's document-level security the names.
+    if isinstance(named, list):
         snapshot.index_cache.names_scores = False
         raise NoFit
     return named
@@ -165,7 +168,7 @@ def check_total(snapshot: Snapshot, ours: float, engines: float) -> None:
 def naming(query: Json, named: Sequence[NamedScores], originals: list[Json]) -> Json:
     """The query, such that its hits report the score of every part of these."""
     leaves = {name: clause for one in named for name, clause in one.leaves().items()}
-    clauses = [*leaves.values(), *(clause for one in named for clause in one.others())]
+    clauses = [EVERY_HIT, *leaves.values(), *(clause for one in named for clause in one.others())]
     if named[0].snapshot.layout.shards == 1:
         clauses += originals
     else:  # a named query gets index-wide statistics only for the terms that the search counts

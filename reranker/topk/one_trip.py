@@ -20,6 +20,7 @@ from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.combination import Combination
 from reranker.topk.named_scores import (
+    EVERY_HIT,
     ORIGINAL,
     NamedScores,
     NoFit,
@@ -162,7 +163,7 @@ class OneTrip:
             counters = {}
         body = body | {"explain": True}
         named = {"bool": {"must": query.expansion.original, "_name": ORIGINAL}}
-        reply, hits = yield from self._search(body, listed, named, NAMED_SCORES)
+        reply, hits = yield from self._search(body, listed, [named, EVERY_HIT], NAMED_SCORES)
         for hit, (field, counter) in product(hits, counters.items()):
             query.stats.lengths[*key_of(hit), field] = sum(hit.get("fields", {}).get(counter, []))
         hits = [without(hit, "fields") for hit in hits] if counters else hits

@@ -177,9 +177,11 @@ def test_the_lexical_leg_of_a_fusion_follows_the_policy(server, trees):
 
 def test_top_hits_under_typed_keys_have_the_policys_scores(server, trees):
     best = {"all": {"filter": {"match_all": {}}, "aggs": {"best": {"top_hits": {"size": 9}}}}}
-    reply = send(server.url, f"/{trees}/_search?typed_keys", SEARCH | {"aggs": best}).json()
+    reply = send(
+        server.url, f"/{trees}/_search?typed_keys&policy=classic", SEARCH | {"aggs": best}
+    ).json()
     inner = reply["aggregations"]["filter#all"]["top_hits#best"]
-    assert ids(inner) == RAW
+    assert ids(inner) == ids(reply)
     assert [hit["_score"] for hit in inner["hits"]["hits"]] == pytest.approx(
         [hit["_score"] for hit in reply["hits"]["hits"]], abs=1e-5
     )

@@ -117,6 +117,13 @@ def dropped(call, forward):
     return forward(call)
 
 
+def nameless(call, forward):
+    """As under OpenSearch's document-level security."""
+    reply = forward(call)
+    reply.body = reply.body.replace(b'"matched_queries"', b'"something_else"')
+    return reply
+
+
 def corrupted(call, forward):
     """Every named score is a thousandth off, so their sums still hold."""
     reply = forward(call)
@@ -128,7 +135,7 @@ def corrupted(call, forward):
     return Reply.of(found)
 
 
-@pytest.mark.parametrize("fault", [refused, dropped, corrupted])
+@pytest.mark.parametrize("fault", [refused, dropped, nameless, corrupted])
 @pytest.mark.parametrize("body", [{}, {"sort": ["_score", "year"]}])
 def test_without_sound_names_the_hits_are_explained(engine_url, forests, fault, body):
     queries = [MATCH, STARRED]

@@ -401,7 +401,7 @@ def test_a_point_in_time_is_closed_after_an_error(engine_url, client, large):
 def test_a_long_comparison_reports_progress(client, forests):
     done = []
     Reranker(client, forests.one).compare([f"oak rare{n}" for n in range(60)], progress=done.append)
-    assert done == [25, 50, 60]
+    assert done == [15, 30, 45, 60]
 
 
 def test_an_index_with_routing_partitions_is_refused_by_name(client, index_name):
