@@ -8,7 +8,7 @@ from reranker.query.parser import boost_mode
 from reranker.query.tree import Bool, DisMax, Node, Wrapper, children
 
 _ROOT, _NOWHERE = 0, -1
-_BOOST_MODES: dict[str, Callable[[float, float], float]] = {
+BOOST_MODES: dict[str, Callable[[float, float], float]] = {
     "multiply": mul,
     "sum": add,
     "avg": lambda score, function: (score + function) / 2,
@@ -46,7 +46,7 @@ class Combination:
                     score = best + node.tie_breaker * (score - best)
                 elif isinstance(node, Wrapper) and own is not None:
                     mode = boost_mode(node.options) if node.kind == "function_score" else "multiply"
-                    score = _BOOST_MODES[mode](score, values[own])
+                    score = BOOST_MODES[mode](score, values[own])
                 below[parent].append(score)
         return sum(below[_ROOT])
 

@@ -24,7 +24,7 @@ from reranker.topk.pipelines import from_opensearch
 from reranker.topk.ranked import Asking
 from reranker.topk.retrievers import Fused, Leg, from_elasticsearch
 from reranker.topk.scoring_query import user_tree
-from reranker.topk.summaries import naming
+from reranker.topk.summaries import typed_keys_params
 
 _FUSING = ("retriever", "knn", "rank", "search_pipeline")
 _REORDERING = ("collapse", "rescore", "search_after", "indices_boost", "terminate_after")
@@ -176,7 +176,9 @@ class Hybrid:
         reply: Json = replies[0] | {"hits": {}}
         if request.part(("aggs", "suggest")) or request.body.get("track_total_hits"):
             body = self._summary(outcome)
-            reply = yield from snapshot.search(body, index_wide=False, params=naming(request))
+            reply = yield from snapshot.search(
+                body, index_wide=False, params=typed_keys_params(request)
+            )
         counted = {"total": {"value": len(outcome.hits), "relation": "gte"}}
         return reply | {"hits": counted | reply["hits"]}, [*page.values()]
 

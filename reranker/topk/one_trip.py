@@ -116,10 +116,8 @@ class OneTrip:
         candidates = list(scorer.from_names(named, hits).values())
         if len(candidates) < len(hits):
             raise OtherQuery if snapshot.fresh else IndexChanged
-        if not all(self._agrees(found.hit, found.score) for found in candidates):
+        if not (yield from self._proved(candidates)):
             raise NoFit
-        if candidates:
-            yield from scorer.confirm()
         return reply, candidates
 
     def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found | None]:
@@ -136,11 +134,15 @@ class OneTrip:
             Candidate(found.score, found.engine_score, hit, True, found.if_mean_errs)
             for hit, found in zip(hits, map(scored.__getitem__, keys), strict=True)
         ]
+        return (reply, candidates) if (yield from self._proved(candidates)) else None
+
+    def _proved(self, candidates: list[Candidate]) -> Plan[bool]:
+        """Whether each score agrees with its bound. If so, the statistics are confirmed too."""
         if not all(self._agrees(found.hit, found.score) for found in candidates):
-            return None
+            return False
         if candidates:
-            yield from scorer.confirm()
-        return reply, candidates
+            yield from self.scorer.confirm()
+        return True
 
     def _explained(self, body: Json, listed: Shortlist | None) -> Plan[_Found | None]:
         query, leaves = self.query, self.query.expansion.leaves

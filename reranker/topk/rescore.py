@@ -13,16 +13,11 @@ from reranker.scoring.rescoring import Key, key_of
 from reranker.stats import probes
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk.collector import Top, top
+from reranker.topk.combination import BOOST_MODES
 from reranker.topk.scorer import Candidate, Scorer, ordered
 from reranker.topk.shortlist import shortlist
 
-_MODES: dict[str, Callable[[float, float], float]] = {
-    "total": lambda first, second: first + second,
-    "multiply": lambda first, second: first * second,
-    "avg": lambda first, second: (first + second) / 2,
-    "max": max,
-    "min": min,
-}
+_MODES = BOOST_MODES | {"total": BOOST_MODES["sum"]}  # a rescore's own name for the sum
 
 
 def weighted_body(request: Search, queries: list[Json]) -> Json:

@@ -24,7 +24,7 @@ def counting(request: Search) -> Json:
     return {"track_total_hits": request.body.get("track_total_hits", COUNTED_UP_TO)}
 
 
-def naming(request: Search) -> dict[str, str]:
+def typed_keys_params(request: Search) -> dict[str, str]:
     """The parameters that put its type before each aggregation's and suggestion's name."""
     return {"typed_keys": "true"} if request.body.get("typed_keys") else {}
 
@@ -59,7 +59,7 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
 def _aggregated(scorer: Scorer, request: Search) -> Plan[Json]:
     snapshot, policy, aggs = scorer.snapshot, scorer.policy, request.body.get("aggs", {})
     body = request.part(("aggs", "suggest")) | {"size": 0, "track_total_hits": False}
-    params = naming(request)
+    params = typed_keys_params(request)
     readers = list(_reading_scores(aggs))
     needs_scores = aggs and (readers or request.min_score is not None)
     if request.window is not None or not (needs_scores or (aggs and policy.unmatched)):
