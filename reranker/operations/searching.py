@@ -1,6 +1,7 @@
 """`rerank`, `search` and `search_many`."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Unpack
 
 from reranker.cluster.batch import together
@@ -8,8 +9,8 @@ from reranker.cluster.plan import Plan
 from reranker.errors import InputError
 from reranker.operations.arguments import Target, listed
 from reranker.operations.garbage import collecting_rarely
-from reranker.query.body import CONTEXT, BodyOptions, Query
-from reranker.scoring.policy import PolicyLike, as_policy
+from reranker.query.body import CONTEXT, BodyOptions, Query, Search
+from reranker.scoring.policy import Policy, PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
 from reranker.stats.consistency import with_consistent_stats
 from reranker.stats.snapshot import Snapshot
@@ -81,19 +82,13 @@ def _search(
 ) -> Plan[Ranking]:
     body = dict(options)
     unmatched, window = body.pop("unmatched", None), body.pop("window", None)
-    routing, preference = (_text(key, body.pop(key, None)) for key in ("routing", "preference"))
+    routing = _text("routing", body.pop("routing", None))
+    preference = _text("preference", body.pop("preference", None))
     request = target.request((yield from searches.rendered(query)), body, window)
-    chosen = as_policy(policy, unmatched=unmatched)
-
-    def attempt(snapshot: Snapshot) -> Plan[Ranking]:
-        way = hybrid if hybrid.is_hybrid(request, snapshot.layout) else searches
-        plan: Plan[Ranking] = way.search(snapshot, request, chosen, batched=batched)
-        return plan
-
     return (
         yield from with_consistent_stats(
             target.index_cache,
-            attempt,
+            partial(_attempt, request, as_policy(policy, unmatched=unmatched), batched),
             routing,
             preference,
             context=request.part(CONTEXT),
@@ -102,7 +97,12 @@ def _search(
     )
 
 
+def _attempt(request: Search, policy: Policy, batched: bool, snapshot: Snapshot) -> Plan[Ranking]:
+    search = hybrid.search if hybrid.is_hybrid(request, snapshot.layout) else searches.search
+    return search(snapshot, request, policy, batched=batched)
+
+
 def _text(what: str, value: Any) -> str | None:
-    if not isinstance(value, str | None):
+    if not (value is None or isinstance(value, str)):
         raise InputError(f"{what} must be text, not {value!r:.80}.")
     return value

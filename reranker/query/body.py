@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import msgspec
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, LimitError, UnsupportedError, suggestion
@@ -67,6 +67,7 @@ class BodyOptions(TypedDict, total=False):
 
 _RENAMED = {"from_": "from", "source": "_source", "aggregations": "aggs"}
 _KNOWN = {"query", *(_RENAMED.get(key, key) for key in BodyOptions.__annotations__)}
+_NO_CLAUSES = (_KNOWN | _RENAMED.keys()) - {"knn"}  # which is a clause as well as a key of the body
 DETAILS = (  # what each hit holds
     *("_source", "fields", "docvalue_fields", "stored_fields", "script_fields"),
     *("version", "seq_no_primary_term"),
@@ -74,6 +75,7 @@ DETAILS = (  # what each hit holds
 CONTEXT = ("runtime_mappings", "derived", "timeout")  # what every request of a search needs
 CHOOSERS = ("knn", "terminate_after", "retriever", "rank")  # the old score picks the candidates
 TEMPLATE_KEYS = ("id", "source", "params")  # what the engine renders a body from
+_SKIPPING = ("collapse", "search_after")
 _MODES = ("total", "multiply", "avg", "max", "min")
 _OBJECTS = (
     *("highlight", "collapse", "aggs", "suggest", "retriever", "pit"),
@@ -98,13 +100,14 @@ class Rescorer(NamedTuple):
     mode: str
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(msgspec.Struct, frozen=True):
     query: Node | str  # text is a match on `field`
     body: Json  # all but the query
-    field: str | None = None
-    window: int | None = None
-    budget: int = BUDGET
+    field: str | None
+    window: int | None
+    budget: int
+    size: int
+    offset: int
     post_filter: Node | None = None
     sort: tuple[SortKey, ...] = ()
     rescorers: tuple[Rescorer, ...] = ()
@@ -127,9 +130,11 @@ class Search:
             field,
             window,
             budget,
+            body.get("size", 10),
+            body.get("from", 0),
             parse(body["post_filter"]) if "post_filter" in body else None,
-            tuple(map(_sort_key, listed(body.get("sort")))),
-            rescorers_of(body.get("rescore")),
+            tuple(map(_sort_key, listed(body["sort"]))) if "sort" in body else (),
+            rescorers_of(body["rescore"]) if "rescore" in body else (),
             number(body["min_score"], "min_score", -math.inf) if "min_score" in body else None,
         )
         search._check()
@@ -152,23 +157,13 @@ class Search:
             raise InputError("search_after takes a list with a value for each key of a sort.")
 
     @property
-    def size(self) -> int:
-        size: int = self.body.get("size", 10)
-        return size
-
-    @property
-    def offset(self) -> int:
-        offset: int = self.body.get("from", 0)
-        return offset
-
-    @property
     def end(self) -> int:
         return self.offset + self.size
 
     @property
     def by_score_alone(self) -> bool:
         """Whether the hits are simply the best ones: no field sorts, groups or skips them."""
-        return self.sort in ((), (BY_SCORE,)) and not self.part(("collapse", "search_after"))
+        return self.sort in ((), (BY_SCORE,)) and self.body.keys().isdisjoint(_SKIPPING)
 
     @property
     def has_choosers(self) -> bool:
@@ -184,14 +179,15 @@ class Search:
         return [(name, number(b, "An index's boost")) for e in entries for name, b in e.items()]
 
     def resized(self, size: int) -> "Search":
-        return replace(self, body=self.body | {"size": size, "from": 0})
+        return replace(self, body=self.body | {"size": size, "from": 0}, size=size, offset=0)
 
     def without_post_filter(self) -> "Search":
         """Its query is then the one that aggregations see. The body keeps the key."""
         return replace(self, post_filter=None)
 
     def part(self, keys: tuple[str, ...]) -> Json:
-        return {key: self.body[key] for key in keys if key in self.body}
+        body = self.body
+        return {} if body.keys().isdisjoint(keys) else {k: body[k] for k in keys if k in body}
 
 
 def rescorers_of(rescore: Any) -> tuple[Rescorer, ...]:
@@ -212,7 +208,7 @@ def sorts_by_script_over_score(sort: Any) -> bool:
 
 def is_template(query: object) -> bool:
     """Whether this is the body of a search template, which only the engine can render."""
-    if not isinstance(query, Mapping) or not query.keys() & {"id", "source"}:
+    if not (isinstance(query, Mapping) and ("id" in query or "source" in query)):
         return False
     return query.keys() <= {*TEMPLATE_KEYS, "explain", "profile"}
 
@@ -268,15 +264,13 @@ def _longest_text(value: Any) -> int:
 
 
 def _is_body(query: str | Json) -> bool:
-    """`knn` is a clause as well as a key of the body."""
-    if isinstance(query, str):
-        return False
-    return len(query) != 1 or bool(query.keys() & (_KNOWN | _RENAMED.keys()) - {"knn"})
+    return not isinstance(query, str) and (len(query) != 1 or not _NO_CLAUSES.isdisjoint(query))
 
 
 def _checked_body(*parts: Any) -> Json:
-    given = (pair for part in parts for pair in part.items())
-    body = {_RENAMED.get(key, key): value for key, value in given if value is not None}
+    body = {_RENAMED.get(k, k): v for part in parts for k, v in part.items() if v is not None}
+    if body.keys() == {"query"}:
+        return body
     for key in body.keys() - _KNOWN:
         raise InputError(f"search has no option {key!r}.{suggestion(key, sorted(_KNOWN))}")
     for key in _OBJECTS:
@@ -314,7 +308,7 @@ def _lifting_min_score(tree: Node, body: Json) -> Node:
         return tree
     given = (holder["min_score"] for holder in (tree.options, body) if "min_score" in holder)
     body["min_score"] = max(number(least, "min_score", -math.inf) for least in given)
-    return msgspec.structs.replace(tree, options=without(tree.options, "min_score"))
+    return replace(tree, options=without(tree.options, "min_score"))
 
 
 def _sort_key(key: Any) -> SortKey:

@@ -49,8 +49,7 @@ def parse(clause: Any) -> Node:
         return _wrapper(kind, body)
     if kind == "wrapper":
         return parse(_decoded(body.get("query")))
-    rewrites = any(isinstance(options, dict) and "rewrite" in options for options in body.values())
-    if kind in _CONSTANT or (kind in _MULTI_TERM and not rewrites):
+    if kind in _CONSTANT or (kind in _MULTI_TERM and not _asks_for_a_rewrite(body)):
         return Constant(clause)
     return Text(kind, body)
 
@@ -93,6 +92,10 @@ def _unpacked(clause: Any) -> tuple[str, Json]:
         if isinstance(body, dict):
             return kind, body
     raise InputError(f'A query clause has one key, like {{"match": {{...}}}}, not {clause!r:.80}.')
+
+
+def _asks_for_a_rewrite(body: Json) -> bool:
+    return any(isinstance(options, dict) and "rewrite" in options for options in body.values())
 
 
 def _all(clauses: Any) -> tuple[Node, ...]:

@@ -52,6 +52,11 @@ class Bool(_Node, frozen=True):
     must_not: tuple["Node", ...] = ()
     options: Json = {}
 
+    @property
+    def has_conditions(self) -> bool:
+        """Whether it may fail to match though one of its clauses does."""
+        return bool(self.must or self.filter or self.must_not or self.options)
+
 
 class DisMax(_Node, frozen=True):
     children: tuple["Node", ...]
@@ -86,15 +91,12 @@ NOTHING = Constant({"match_none": {}})
 
 def children(node: Node, *, filters: bool = False) -> tuple[Node, ...]:
     """Those that score, and with `filters` also those that only select documents."""
-    match node:
-        case Bool():
-            return node.must + node.should + (node.filter + node.must_not if filters else ())
-        case DisMax():
-            return node.children
-        case Wrapper():
-            return (node.child,) if node.scores or filters else ()
-        case Cover():
-            return (node.child,)
+    if isinstance(node, Bool):
+        return node.must + node.should + (node.filter + node.must_not if filters else ())
+    if isinstance(node, DisMax):
+        return node.children
+    if isinstance(node, Cover) or (isinstance(node, Wrapper) and (node.scores or filters)):
+        return (node.child,)
     return ()
 
 
@@ -109,14 +111,16 @@ def walk(node: Node, *, filters: bool = False) -> list[Node]:
 
 def rebuilt(node: Node, change: Callable[[Node], Node], *, filters: bool = False) -> Node:
     """The node with each of its `children` changed."""
-    match node:
-        case Bool():
-            roles = ("must", "should", "filter", "must_not")[: 4 if filters else 2]
-            return replace(node, **{r: tuple(map(change, getattr(node, r))) for r in roles})
-        case DisMax():
-            return replace(node, children=tuple(map(change, node.children)))
-        case Wrapper() | Cover() if children(node, filters=filters):
-            return replace(node, child=change(node.child))
+    if isinstance(node, Bool):
+        must, should = tuple(map(change, node.must)), tuple(map(change, node.should))
+        if not filters:
+            return Bool(must, should, node.filter, node.must_not, node.options)
+        passing, excluded = tuple(map(change, node.filter)), tuple(map(change, node.must_not))
+        return Bool(must, should, passing, excluded, node.options)
+    if isinstance(node, DisMax):
+        return replace(node, children=tuple(map(change, node.children)))
+    if isinstance(node, Wrapper | Cover) and children(node, filters=filters):
+        return replace(node, child=change(node.child))
     return node
 
 
@@ -170,4 +174,7 @@ def constant_score(where: Json, score: float) -> Json:
 
 
 def without(body: Json, *keys: str) -> Json:
-    return {key: value for key, value in body.items() if key not in keys}
+    rest = dict(body)
+    for key in keys:
+        rest.pop(key, None)
+    return rest

@@ -40,6 +40,8 @@ def as_constants(node: Node, layout: "Layout") -> Node:
 
 def _field_of(text: Text, layout: "Layout", *types: str) -> str | None:
     """The clause's field, if it has one of these types."""
+    if layout.types.isdisjoint(types):
+        return None
     semantic = [str(text.body.get("field"))] * (text.kind == "semantic")
     names = text.body if text.kind in ("match", "term") else semantic
     mapped = (layout.fields[name] for name in names if name in layout.fields)

@@ -1,8 +1,7 @@
 """The one cache: typed, bounded, and safe for threads and for batches of plans."""
 
-from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import TypeVar
 
 from reranker.cluster.plan import Alone, Plan
 
@@ -10,35 +9,29 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Cache(Generic[K, V]):
-    """Drops the least recently used key. A race between threads costs a repeated request."""
+class Cache(dict[K, V]):
+    """Starts again when it is full, so that reading it costs no more than reading a dict.
+
+    That, or a race between threads, costs only a repeated request.
+    """
 
     def __init__(self, size: int) -> None:
-        self._cell: Callable[[K], list[V]] = lru_cache(size)(lambda key: [])
-
-    def get(self, key: K) -> V | None:
-        cell = self._cell(key)
-        return cell[0] if cell else None
-
-    def each(self, keys: Iterable[K]) -> list[V | None]:
-        return [cell[0] if cell else None for cell in map(self._cell, keys)]
+        self._size = size
 
     def put(self, key: K, value: V) -> None:
-        self._cell(key)[:] = [value]
+        if len(self) >= self._size:
+            self.clear()
+        self[key] = value
 
     def learn(
         self, key: K, plan: Callable[[], Plan[V]], usable: Callable[[V], bool] = lambda value: True
     ) -> Plan[V]:
         """The value, from one run of the plan even if a whole batch asks at the same moment."""
-        cell = self._cell(key)
-        if cell and usable(known := cell[0]):
-            return known
+        if (known := self.get(key)) is None or not usable(known):
+            known = yield Alone(self._once(key, plan, usable))
+        return known
 
-        def once() -> Plan[V]:
-            if cell and usable(known := cell[0]):
-                return known
-            cell[:] = [learned := (yield from plan())]
-            return learned
-
-        found: V = yield Alone(once())
-        return found
+    def _once(self, key: K, plan: Callable[[], Plan[V]], usable: Callable[[V], bool]) -> Plan[V]:
+        if (known := self.get(key)) is None or not usable(known):
+            self.put(key, known := (yield from plan()))
+        return known

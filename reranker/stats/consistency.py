@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from reranker.cluster.plan import Json, Plan, Request, T
 from reranker.errors import EngineError, InputError, LimitError, UnsupportedError
@@ -33,10 +32,13 @@ def with_consistent_stats(
 
     `context` holds keys for every search body. `pit` is the user's own point in time.
     """
-    tries = partial(_tries, index_cache, attempt, routing, preference, context or {}, pit)
     while True:
-        with suppress(FeatureRefused):  # each feature is refused only once
-            return (yield from tries())
+        try:
+            return (
+                yield from _tries(index_cache, attempt, routing, preference, context or {}, pit)
+            )
+        except FeatureRefused:  # each feature is refused only once
+            continue
 
 
 def _tries(
@@ -47,23 +49,10 @@ def _tries(
     context: Json,
     pit: str | None,
 ) -> Plan[T]:
-    def snapshot(*, fresh: bool) -> Plan[Snapshot]:
-        state = yield from index_cache.state(fresh=fresh)
-        copies = preference or index_cache.preference
-        return Snapshot(
-            index_cache,
-            state,
-            index_cache.name,
-            copies,
-            routing,
-            context,
-            fresh,
-            index_cache.runs_scripts,
-        )
-
+    preference = preference or index_cache.preference
     for fresh in () if pit else (False, True):
         try:
-            live = yield from snapshot(fresh=fresh)
+            live = yield from _snapshot(index_cache, preference, routing, context, fresh=fresh)
             result = yield from attempt(live)
             if (
                 not live.rests_on_version
@@ -79,7 +68,7 @@ def _tries(
         except (InputError, EngineError) as error:
             if fresh or not _may_be_outdated(error):
                 raise
-    pinned = yield from snapshot(fresh=True)
+    pinned = yield from _snapshot(index_cache, preference, routing, context, fresh=True)
 
     def checked(opened: Snapshot) -> Plan[T]:
         opened.version_holds = not pit and (yield from _version_holds(opened))
@@ -112,6 +101,15 @@ def at_point_in_time(snapshot: Snapshot, attempt: Callable[[Snapshot], Plan[T]])
         raise
     yield from close()
     return result
+
+
+def _snapshot(
+    cache: IndexCache, preference: str, routing: str | None, context: Json, *, fresh: bool
+) -> Plan[Snapshot]:
+    state = yield from cache.state(fresh=fresh)
+    return Snapshot(
+        cache, state, cache.name, preference, routing, context, fresh, cache.runs_scripts
+    )
 
 
 def _version_holds(snapshot: Snapshot) -> Plan[bool]:

@@ -80,12 +80,12 @@ class IndexState:
     leased_analysis: Analysis = field(default_factory=Analysis)  # of any other
     counts: Counts = field(default_factory=Counts)
     replies: Cache[bytes, Json] = field(default_factory=lambda: Cache(QUERIES))  # to probes
-    similarities: "Cache[str, Similarity]" = field(default_factory=lambda: Cache(FIELDS))
+    similarities: "dict[str, Similarity]" = field(default_factory=dict)  # by field
     shards: "Cache[str, list[Shard]]" = field(default_factory=lambda: Cache(FIELDS))
     vocabularies: "Cache[tuple[str, int], Vocabulary]" = field(
         default_factory=lambda: Cache(FIELDS)
     )
-    spares: Cache[Hashable, int] = field(default_factory=lambda: Cache(QUERIES))  # that proofs took
+    spares: Cache[int, int] = field(default_factory=lambda: Cache(QUERIES))  # that proofs took
     written_after: float = -float("inf")  # the latest write that we know of came after this time
 
     def renewed(self, version: Version, read_at: float) -> "IndexState":

@@ -68,11 +68,13 @@ class Layout:
         self.most_hits = min(index.most_hits for index in self.indices)
         self.filtered = any(index.filters for index in self.indices)
         self.routed = any(index.routed for index in self.indices)
+        self.replicated = any(index.replicated for index in self.indices)
         self.numbered = all(index.numbered for index in self.indices)
         self.is_opensearch = any(_is_opensearch(b["settings"]["index"]) for b in described.values())
         every = [field for index in self.indices for field in index.fields.values()]
         # Where the indices disagree on a field's type, the one with terms is the one that scores.
         self.fields = {f.name: f for f in sorted(every, key=lambda field: field.has_terms)}
+        self.types = {field.type for field in every}
         self.colon_fields = tuple(sorted((f for f in self.fields if ":" in f), key=len)[::-1])
         self._uneven = {field.name for field in every if field != self.fields[field.name]}
         self.can_be_reloaded = any(
@@ -81,14 +83,14 @@ class Layout:
             for analysis in [body["settings"]["index"].get("analysis", {})]
             for analyzer in analysis.get("analyzer", {})
         )
+        # A field, if the term vectors of a text tell which terms a query for it will have.
+        self.predictable = {
+            name: field
+            for name, field in self.fields.items()
+            if field.has_term_vectors and field.search_analyzers and name not in self._uneven
+        }.get
         self.takes_words_singly = cache(self._takes_words_singly)
         self.text_field = cache(self._text_field)
-
-    def predictable(self, name: str) -> Field | None:
-        """The field, if the term vectors of a text tell which terms a query for it will have."""
-        field = self.fields.get(name)
-        known = field and field.has_term_vectors and field.search_analyzers
-        return field if known and name not in self._uneven else None
 
     def has_no_idf(self, name: str) -> bool:
         return (
@@ -97,9 +99,11 @@ class Layout:
 
     def may_have(self, name: str) -> bool:
         """Some types, such as flattened, have fields below them that no mapping lists."""
+        if name in self.fields:
+            return True
         parents = [name[:at] for at, character in enumerate(name) if character == "."]
         above = [self.fields[parent] for parent in parents if parent in self.fields]
-        return name in self.fields or not all(field.has_terms for field in above)
+        return not all(field.has_terms for field in above)
 
     def fields_behind(self, printed: str) -> list[str]:
         """The fields with terms behind a leaf's field. combined_fields prints a list of them."""

@@ -1,6 +1,6 @@
 """Statistics as a search sees them, from the explanation of a hit or two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -49,14 +49,13 @@ def probe_term(snapshot: Snapshot, field: str, token: str) -> Plan[Terms | None]
     return snapshot.verified(hits, opaque=True).forest.terms if hits else None
 
 
-def similarity(snapshot: Snapshot, field: str, tokens: Sequence[str]) -> Plan[Similarity | None]:
+def similarity(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[Similarity | None]:
     """How the engine scores the field; None if none of the tokens has a hit to show it."""
-    for token in tokens:
-        if known := snapshot.state.similarities.get(field):
-            return known
+    known = snapshot.state.similarities
+    for token in () if field in known else tokens:
         if (terms := (yield from probe_term(snapshot, field, token))) is not None:
-            snapshot.state.similarities.put(field, similarity_of(terms))
-    return snapshot.state.similarities.get(field)
+            return known.setdefault(field, similarity_of(terms))
+    return known.get(field)
 
 
 def similarity_of(unboosted: Terms) -> Similarity:

@@ -1,8 +1,10 @@
 """The one scan of a field's text: it reads `_source`, and has the engine tokenize it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
@@ -50,9 +52,7 @@ def scan(
 
     # Not a scroll: some services have none, and with OpenSearch 3.5's k-NN plugin, clearing one
     # leaves the shard unable to read any source.
-    def pages(seen: Snapshot) -> Plan[None]:
-        return seen.each_page(body, handle, index_wide=False)
-
+    pages = partial(Snapshot.each_page, body=body, handle=handle, index_wide=False)
     stable = snapshot.pit or snapshot.layout.numbered
     yield from pages(snapshot) if stable else at_point_in_time(replace(snapshot), pages)
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from reranker.cluster.plan import Json, Plan, Request
 from reranker.errors import EngineError, RejectedQueryError
@@ -34,8 +35,7 @@ class NeedsPointInTime(Exception):
     """The work takes more than one page of hits."""
 
 
-@dataclass
-class Snapshot:
+class Snapshot(Struct, eq=False):
     """Holds all the replies that make one answer to the same statistics."""
 
     index_cache: IndexCache
@@ -43,17 +43,17 @@ class Snapshot:
     name: str  # what is searched
     preference: str
     routing: str | None = None
-    context: Json = field(default_factory=dict)  # keys for every body, such as runtime_mappings
+    context: Json = {}  # keys for every body, such as runtime_mappings
     fresh: bool = False  # take nothing from the cache that the index may have outgrown
     may_script: bool = False  # scripts had not been refused when the work began
     pit: str | None = None
     version_holds: bool = True  # the state's version is what searches see, as far as we know
     rests_on_version: bool = False  # the answer depends on which documents are live
     version_checked: bool = False  # by the latest search
-    totals: dict[str, FieldStats] = field(default_factory=dict)
-    doc_freqs: dict[tuple[str, str], int] = field(default_factory=dict)  # by field and term
-    guessed: set[tuple[str, str]] = field(default_factory=set)  # those that came from the cache
-    shown: set[tuple[str, str]] = field(default_factory=set)  # those that a hit has borne out
+    totals: dict[str, FieldStats] = {}
+    doc_freqs: dict[tuple[str, str], int] = {}  # by field and term
+    guessed: set[tuple[str, str]] = set()  # those that came from the cache
+    shown: set[tuple[str, str]] = set()  # those that a hit has borne out
     _under_way: int = 0  # searches that await their replies
 
     @property
@@ -72,7 +72,11 @@ class Snapshot:
 
     @property
     def copies(self) -> dict[str, str]:
-        return {"preference": self.preference} | ({"routing": self.routing} if self.routing else {})
+        """The parameters that choose which shards and which of their copies are searched."""
+        params = {"routing": self.routing} if self.routing else {}
+        if self.layout.replicated or self.preference != self.index_cache.preference:
+            params["preference"] = self.preference
+        return params
 
     def search(
         self,
@@ -83,11 +87,14 @@ class Snapshot:
         checking_version: bool = False,
     ) -> Plan[Json]:
         """With `checking_version`, a small index also shows in the reply if it has been written."""
+        layout, params = self.layout, params or {}
         # Beside a knn, Elasticsearch uses index-wide statistics and refuses to be asked for them.
-        params = (params or {}) | (_INDEX_WIDE if index_wide and "knn" not in body else {})
+        if index_wide and "knn" not in body and (layout.shards > 1 or self.partial):
+            params = params | _INDEX_WIDE
         body = body | self.context
         # A search that is under way beside this one might see a later moment.
-        checking = checking_version and not self._under_way and self._can_check_version_in_passing
+        checking = checking_version and self.rests_on_version and not self._under_way
+        checking = checking and self._can_check_version_in_passing
         if checking:
             body["aggs"] = {"all": {"global": {}, "aggs": NEWEST}}
         body = self._filtered(body) if self.pit else body
@@ -116,10 +123,11 @@ class Snapshot:
         self.version_checked = checking
         if self.pit:
             self.pit = reply.get("pit_id", self.pit)
-        elif not self.partial and reply["_shards"]["total"] != self.layout.shards:
+        elif not self.partial and reply["_shards"]["total"] != layout.shards:
             raise IndexChanged
-        if not {hit["_index"] for hit in reply["hits"]["hits"]} <= self.layout.described.keys():
-            raise IndexChanged
+        for hit in reply["hits"]["hits"]:
+            if hit["_index"] not in layout.described:
+                raise IndexChanged
         if checking:
             live, version = reply["aggregations"]["all"], self.state.version
             reply = without(reply, "aggregations")
@@ -192,8 +200,8 @@ class Snapshot:
     @property
     def _can_check_version_in_passing(self) -> bool:
         """It takes a pass over every document, which on a small index is less than a round trip."""
-        whole = self.rests_on_version and not (self.partial or self.layout.filtered)
-        whole &= self.layout.numbered and not self.state.has_role_bonus
+        whole = self.layout.numbered and not (self.partial or self.layout.filtered)
+        whole &= not self.state.has_role_bonus
         return whole and sum(live for live, _ in self.state.version) <= _SMALL_INDEX
 
     def _filtered(self, body: Json) -> Json:

@@ -80,17 +80,20 @@ def totals_of(vectors: list[Json]) -> FieldStats:
 
 def recall(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> list[str]:
     """Gives the snapshot the cache's counts, as guesses. Returns the tokens that still lack one."""
-    counts, known = snapshot.state.counts, snapshot.doc_freqs
-    keys = [key for token in dict.fromkeys(tokens) if (key := (field, token)) not in known]
-    if not (keys and snapshot.trusts_cache and (stats := counts.totals.get(field))):
-        return [token for _, token in keys]
-    cached = zip(keys, counts.doc_freqs.each(keys), strict=True)
-    guesses = {key: found[0] for key, found in cached if found and found[1] == stats}
-    if guesses and stats.documents:
-        snapshot.witness(field, stats)
-    known |= guesses
-    snapshot.guessed.update(guesses)
-    return [key[1] for key in keys if key not in guesses]
+    counts, known, missing = snapshot.state.counts, snapshot.doc_freqs, {}
+    totals = counts.totals.get(field) if snapshot.trusts_cache else None
+    guessed = len(snapshot.guessed)
+    for token in tokens:
+        if (key := (field, token)) in known:
+            continue
+        if (cached := counts.doc_freqs.get(key)) and cached[1] == totals:
+            known[key] = cached[0]
+            snapshot.guessed.add(key)
+        else:
+            missing[token] = True
+    if totals and totals.documents and len(snapshot.guessed) > guessed:
+        snapshot.witness(field, totals)
+    return [*missing]
 
 
 def remember(

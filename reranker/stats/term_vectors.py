@@ -1,8 +1,9 @@
 """Term vectors of artificial documents: tokens and their counts, with only read privileges."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan, Request

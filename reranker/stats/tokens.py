@@ -1,7 +1,8 @@
 """The tokens that a query's text becomes. One request gives them along with their counts."""
 
 from bisect import bisect
-from itertools import accumulate, pairwise
+from collections.abc import Iterable
+from itertools import accumulate, filterfalse, pairwise
 
 from msgspec import Struct
 
@@ -37,22 +38,33 @@ def analyze(snapshot: Snapshot, text: Text) -> Plan[Tokens]:
     singly = state.layout.takes_words_singly(field, analyzer)
     lasting = singly or not state.layout.can_be_reloaded
     cache = (state.analysis if lasting else state.leased_analysis).tokens
-    pieces = [word for word in text.text.split(" ") if word] if singly else [text.text]
-    keys = [] if snapshot.fresh else [(field, analyzer, piece) for piece in pieces]
-    found = {key[2]: known for key, known in zip(keys, cache.each(keys), strict=True) if known}
-    held = [token for known in found.values() for token in known.tokens]
-    if not snapshot.partial and (uncounted := set(term_stats.recall(snapshot, field, held))):
+    pieces = [*filter(None, text.text.split(" "))] if singly else [text.text]
+    found: dict[str, Tokens] = {}
+    for piece in () if snapshot.fresh else pieces:
+        if known := cache.get((field, analyzer, piece)):
+            found[piece] = known
+    whole = _joined(map(found.get, pieces))
+    if not snapshot.partial and (
+        uncounted := set(term_stats.recall(snapshot, field, whole.tokens))
+    ):
         found = {
             piece: known for piece, known in found.items() if uncounted.isdisjoint(known.tokens)
         }
-    if missing := [piece for piece in dict.fromkeys(pieces) if piece not in found]:
+    if missing := [*filterfalse(found.__contains__, dict.fromkeys(pieces))]:
         for piece, tokens in zip(missing, (yield from _read(snapshot, text, missing)), strict=True):
             found[piece] = tokens
             cache.put((field, analyzer, piece), tokens)
-    if not singly:
-        return found[text.text]
-    whole = [token for piece in pieces for token in found[piece].tokens]
-    return Tokens(tuple(whole), all(tokens.plain for tokens in found.values()))
+        whole = _joined(map(found.get, pieces))
+    return whole if singly else found[text.text]
+
+
+def _joined(pieces: Iterable[Tokens | None]) -> Tokens:
+    tokens: list[str] = []
+    plain = True
+    for piece in filter(None, pieces):
+        tokens += piece.tokens
+        plain &= piece.plain
+    return Tokens(tuple(tokens), plain)
 
 
 def _read(snapshot: Snapshot, text: Text, pieces: list[str]) -> Plan[list[Tokens]]:

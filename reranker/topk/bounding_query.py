@@ -1,8 +1,9 @@
 """A query that has the engine choose candidates under a policy, and what its scores prove."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from reranker.cluster.plan import Json
 
@@ -22,8 +23,7 @@ class Written(NamedTuple):
     tight: bool = True  # not at least, but just so
 
 
-@dataclass(frozen=True)
-class BoundingQuery:
+class BoundingQuery(Struct, frozen=True):
     """It matches what the user's query does. No policy score is above its score less the shift."""
 
     query: Json

@@ -1,7 +1,6 @@
 """The true top k under a policy: take candidates until a bound proves that none is missing."""
 
 import math
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -22,12 +21,11 @@ _FEW_IDS = 5  # enough where the bounding query's scores are the policy's
 MOST_IN_ONE_TRIP = 200
 
 
-@dataclass
-class Top:
+class Top(msgspec.Struct):
     """The best documents, and what their proof has shown of the others."""
 
-    best: list[Candidate] = field(default_factory=list)
-    seen: dict[Key, Candidate] = field(default_factory=dict)  # every match that was scored
+    best: list[Candidate] = []
+    seen: dict[Key, Candidate] = {}  # every match that was scored
     unseen: float = math.inf  # the most that any other match can score
     reply: Json | None = None  # of a search that counted the matches
     counts_unmatched: bool = False  # its total also has the others that the policy ranks
@@ -76,8 +74,8 @@ class _Collector:
         most = min(MOST_IN_ONE_TRIP, scorer.snapshot.layout.most_hits - _SECOND_SPARES)
         if self.wanted <= most and not scorer.shared:
             known = scorer.snapshot.state.spares
-            asked = hash(msgspec.json.encode(self.query.expansion.original))
-            key = scorer.policy, self.wanted, asked  # a collision costs only a second try
+            asked = msgspec.json.encode(self.query.expansion.original)
+            key = hash((scorer.policy, self.wanted, asked))  # a collision costs only a second try
             first = known.get(key) or self._likely_spares()
             for spare in (0,) if self.query.keeps_order else sorted({first, _SECOND_SPARES}):
                 settled = yield from self._in_one_trip(self.wanted + spare, listed)

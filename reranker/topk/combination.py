@@ -34,10 +34,13 @@ class Combination:
     def total(self, values: dict[int, float], weights: Sequence[float]) -> float:
         """From the value of each part that the hit matches, and each part's weight."""
         if not self._groups:
-            return sum([weights[part] * value for part, value in values.items()])
-        below, group_of = defaultdict[int, list[float]](list), self._group_of
+            total = 0.0
+            for part, value in values.items():
+                total += weights[part] * value
+            return total
+        below: defaultdict[int, list[float]] = defaultdict(list)
         for part, value in values.items():
-            below[group_of[part]].append(weights[part] * value)
+            below[self._group_of[part]].append(weights[part] * value)
         for group, parent, own, node in self._groups:
             if (group in below) if own is None else (own in values):
                 score = sum(scores := below[group])

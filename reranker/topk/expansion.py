@@ -1,8 +1,8 @@
 """A query with every BM25 term in sight, and the statistics that each is scored with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from reranker.cluster.batch import together
@@ -38,15 +38,14 @@ from reranker.topk.scoring_query import counting_every_field
 MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
 
 
-@dataclass(frozen=True)
-class Expansion:
+class Expansion(Struct, frozen=True):
     """It is the same under every policy."""
 
     source: Node  # as the user wrote it
     original: Json  # the same as DSL, whose explanation a policy rescores
     tree: Node  # with no `Text` left, and boosts pushed down to the leaves
-    leaves: dict[Leaf, LeafStats] = field(default_factory=dict)  # those that BM25 scores
-    counted: list[Json] = field(default_factory=list)  # what every shard must count for `tree`
+    leaves: dict[Leaf, LeafStats] = {}  # those that BM25 scores
+    counted: list[Json] = []  # what every shard must count for `tree`
     by_engine: bool = False  # some terms come from the engine's rewritten query
     index_wide: bool = True  # no shard scores with statistics of its own
 
@@ -96,20 +95,20 @@ class _Unwritable(Exception):
 def _with_stats(
     snapshot: Snapshot, source: Node, split: Node, found: dict[Text, Rewritten]
 ) -> Plan[Expansion]:
-    layout, pushed = snapshot.layout, dict[Text, Node]()
-    tree = _boosts_pushed_down(split, 1.0, {text: r.tree for text, r in found.items()}, pushed)
+    layout = snapshot.layout
+    pushed: dict[Text, Node] = {}
+    tree = _boosts_pushed_down(split, 1.0, found, pushed)
     leaves = _leaves(tree)
     if found and len(leaves) > MOST_LEAVES:
         sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
         if sizes[largest := max(sizes, key=sizes.__getitem__)]:
             raise _Unwritable(largest)
-    blends = [
-        Blend(
-            text, own, [leaf for leaf in _leaves(own) if len(leaf.tokens) == 1], found[text].blended
-        )
-        for text, own in pushed.items()
-        if found[text].blended
-    ]
+    blends = []
+    for text, own in pushed.items():
+        if by_shard := found[text].blended:
+            blends.append(
+                Blend(text, own, [n for n in _leaves(own) if len(n.tokens) == 1], by_shard)
+            )
     original, counted = to_dsl(source), []
     if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
         # Counting a term as itself would take the place of its blended count.
@@ -118,7 +117,7 @@ def _with_stats(
         if any(leaf.clause for leaf in leaves) or any(map(_may_be_ruled_out, pushed.values())):
             counted = _to_count(snapshot, leaves, leaves)
         original = counting(original, _to_count(snapshot, leaves, unblended))
-    if any(isinstance(result.tree, Opaque) for result in found.values()):
+    if found and any(isinstance(result.tree, Opaque) for result in found.values()):
         original = counting_every_field(source, layout)
     try:
         stats = yield from leaf_stats.of(snapshot, leaves)
@@ -127,10 +126,10 @@ def _with_stats(
         owners = [text for text, own in pushed.items() if error.leaf in _leaves(own)]
         # With no owner it is a group that we read from tokens. A fresh attempt asks the engine.
         raise _Unwritable(*owners) if owners else IndexChanged from None
-    groups = [group for result in found.values() for group in result.groups]
-    index_wide = layout.shards == 1 or (
-        yield from leaf_stats.are_index_wide(snapshot, stats, groups)
-    )
+    index_wide = True
+    if layout.shards > 1:
+        groups = [group for result in found.values() for group in result.groups]
+        index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
     return Expansion(source, original, tree, stats, counted, bool(found), index_wide)
@@ -151,13 +150,13 @@ def _each_text(node: Node, change: Callable[[Text], Node]) -> Node:
 
 
 def _boosts_pushed_down(
-    node: Node, boost: float, terms: dict[Text, Node], pushed: dict[Text, Node]
+    node: Node, boost: float, terms: dict[Text, Rewritten], pushed: dict[Text, Node]
 ) -> Node:
     """The tree with `terms` in the place of its texts. `pushed` gets what each has become."""
     if isinstance(node, Leaf) and boost == 1 and node.boost:
         return node
     if isinstance(node, Text):
-        pushed[node] = _boosts_pushed_down(terms[node], boost, terms, pushed)
+        pushed[node] = _boosts_pushed_down(terms[node].tree, boost, terms, pushed)
         return pushed[node]
     if node is NEVER or node is NOTHING:
         return node

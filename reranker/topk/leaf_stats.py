@@ -41,23 +41,26 @@ class Unmeasured(Exception):
 def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
     """For each leaf but those that score a constant, as if none were blended."""
     tokens: dict[str, list[str]] = {}
+    groups = []
     for leaf in leaves:
         if leaf.tokens:
             tokens.setdefault(leaf.field, []).extend(leaf.tokens)
+        else:
+            groups.append(leaf)
     similarities = yield from together([_field(snapshot, *pair) for pair in tokens.items()])
     by_field = dict(zip(tokens, similarities, strict=True))
     stats: dict[Leaf, LeafStats] = {}
-    if groups := [leaf for leaf in leaves if not leaf.tokens]:
+    if groups:
         found = yield from together([_synonyms(snapshot, group) for group in groups])
         stats |= {g: s for g, s in zip(groups, found, strict=True) if not _scores_a_constant(s)}
-    doc_freqs = snapshot.doc_freqs
     for leaf in leaves:
-        if leaf.tokens:
-            n = tuple([doc_freqs[leaf.field, token] for token in leaf.tokens])
-            if not ((similarity := by_field[leaf.field]) and all(n)):
-                stats[leaf] = ABSENT
-            elif similarity is not NO_IDF:
-                stats[leaf] = LeafStats(similarity, (Counts(n, n),))
+        n: tuple[int, ...] = ()
+        for token in leaf.tokens:
+            n += (snapshot.doc_freqs[leaf.field, token],)
+        if n and not ((similarity := by_field[leaf.field]) and all(n)):
+            stats[leaf] = ABSENT
+        elif n and similarity and similarity is not NO_IDF:
+            stats[leaf] = LeafStats(similarity, (Counts(n, n),))
     return stats
 
 
@@ -93,9 +96,7 @@ def are_index_wide(
 
 def _field(snapshot: Snapshot, field: str, tokens: list[str]) -> Plan[Similarity | None]:
     yield from term_stats.doc_freqs(snapshot, field, tokens)
-    if known := snapshot.state.similarities.get(field):
-        return known
-    held = [token for token in tokens if snapshot.doc_freqs[field, token]]
+    held = (token for token in tokens if snapshot.doc_freqs[field, token])
     return (yield from probes.similarity(snapshot, field, held))
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
@@ -84,7 +86,7 @@ class LegSearch:
         """A lexical leg's true top, on index-wide statistics."""
         assert self._prepared
         if not (self._is_short and self._prepared.request.window is None):
-            asking = replace(asking, details={})
+            asking = structs.replace(asking, details={})
         found = yield from ranked(self.snapshot, self._prepared, policy, asking)
         query, page = found.scorer.query, found.page
         hits = LegHits.of([c.hit for c in page], (c.score + query.offset for c in page))

@@ -12,7 +12,7 @@ from reranker.topk.scorer import Candidate
 def order_holds(prepared: Prepared, found: Ranked) -> Plan[bool]:
     """A score moves one way with each mean, so the ends of the errors are the hardest cases."""
     scorer, stats = found.scorer, found.scorer.query.stats
-    if all(mean.exact for mean in stats.means.values()):
+    if not stats.has_estimates:
         return True
     ends = stats.erring()
     if (seen := _among_the_seen(prepared, found, len(ends))) is not None:

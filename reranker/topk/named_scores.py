@@ -15,6 +15,7 @@ from reranker.query.tree import (
     Bool,
     Constant,
     DisMax,
+    Leaf,
     Node,
     Wrapper,
     leaf_dsl,
@@ -72,19 +73,22 @@ class NamedScores:
         prefix = _OURS if rewriter else f"{_OURS}{next(_SERIAL)}."
         self._original = f"{prefix}q"
         self._others = [node for node in query.inner_nodes if _has_a_value(node, tree)]
-        parts = {node: part for part, node in enumerate([*weights, *self._others])}
-        self.names = {node: f"{prefix}{part}" for part, node in enumerate([*leaves, *self._others])}
-        if not rewriter:
-            terms = (leaf for leaf in leaves if not leaf.clause)
-            self.names |= {leaf: _OURS.join(("", leaf.field, *leaf.tokens)) for leaf in terms}
-        self._absent = [self.names[leaf] for leaf in leaves if leaf not in weights]
-        self._combination = Combination(tree, parts)
         self._shown: set[int] = set()
-
+        self.names: dict[Node, str] = {}
+        self._absent: list[str] = []
         # For each part: its name, what its TF is multiplied by, and the TFs that it can have.
         self._readers: list[tuple[int, str, float, fitting.Tfs | None]] = []
+        # For each part, its weight on the engine, under the policy, and if the policy's means err.
+        rows: list[Sequence[float]] = []
+        self._parts: dict[Node, int] = {}
         tfs: dict[str, fitting.Tfs] = {}
-        for part, (leaf, weight) in enumerate(weights.items()):
+        for number, leaf in enumerate(leaves):
+            shared = not (rewriter or leaf.clause)
+            name = _OURS.join(("", leaf.field, *leaf.tokens)) if shared else f"{prefix}{number}"
+            self.names[leaf] = name
+            if not (weight := weights.get(leaf)):
+                self._absent.append(name)
+                continue
             if leaf.field not in tfs:
                 k1, b, _ = leaves[leaf].similarity
                 tfs[leaf.field] = fitting.possible_tfs(k1, b, snapshot.totals[leaf.field].average)
@@ -92,15 +96,18 @@ class NamedScores:
                 factor = leaf.boost * rewriter.scale(leaf) * weight.sent
             else:  # several shards give a term the n that they have pooled for the user's query
                 factor = weight.engine if snapshot.layout.shards > 1 else weight.sent
-            self._readers.append((part, self.names[leaf], factor, tfs[leaf.field]))
-        self._readers += [(parts[node], self.names[node], 1.0, None) for node in self._others]
-        ones = [1.0] * len(self._others)
-        self._engines = [leaf.boost * weight.engine for leaf, weight in weights.items()] + ones
-        self._ways = [[leaf.boost * weight.policy for leaf, weight in weights.items()] + ones]
-        erring = [
-            [n.boost * one for one in w.if_mean_errs] for n, w in weights.items() if w.if_mean_errs
-        ]
-        self._ways += [[*end, *ones] for end in zip(*erring, strict=True)]
+            self._parts[leaf] = len(rows)
+            self._readers.append((len(rows), name, factor, tfs[leaf.field]))
+            rows.append(
+                [leaf.boost * w for w in (weight.engine, weight.policy, *weight.if_mean_errs)]
+            )
+        for number, node in enumerate(self._others, len(leaves)):
+            self._parts[node], self.names[node] = len(rows), f"{prefix}{number}"
+            self._readers.append((len(rows), self.names[node], 1.0, None))
+            rows.append([1.0] * (len(rows[0]) if rows else 2))
+        self._combination = Combination(tree, self._parts)
+        columns: list[Sequence[float]] = [*zip(*rows, strict=True)] or [(), ()]
+        self._engines, *self._ways = columns
 
     def original(self, passing: Json | None = None) -> Json:
         """The user's query by its name, for the documents that pass."""
@@ -133,8 +140,8 @@ class NamedScores:
 
     def shown(self) -> Iterator[tuple[str, str]]:
         """The terms whose counts a hit has borne out."""
-        for part, leaf in enumerate(self.query.weights):
-            if part in self._shown:
+        for leaf, part in self._parts.items():
+            if isinstance(leaf, Leaf) and part in self._shown:
                 for token in leaf.tokens or leaf.synonyms:
                     yield leaf.field, token
 
@@ -178,14 +185,15 @@ def naming(query: Json, named: Sequence[NamedScores], originals: list[Json]) -> 
 
 def without_our_names(hit: Json) -> Json:
     hit = dict(hit)
-    if theirs := [name for name in hit.pop("matched_queries", ()) if name[:1] != _OURS]:
-        hit["matched_queries"] = theirs
+    for name in hit.pop("matched_queries", ()):
+        if name[:1] != _OURS:
+            hit.setdefault("matched_queries", []).append(name)
     return hit
 
 
 def _has_a_value(node: Node, root: Node) -> bool:
-    if isinstance(node, Bool):  # it may fail to match though one of its leaves does
-        return bool(node.must or node.filter or node.must_not or node.options) and node is not root
+    if isinstance(node, Bool):
+        return node.has_conditions and node is not root
     return not (isinstance(node, DisMax) or node is NEVER or node is NOTHING)
 
 

@@ -6,11 +6,12 @@ frequency and length. Either way the parts must make up the named score of the u
 
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import replace as with_fields
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json, Plan
 from reranker.query.tree import Node, without
@@ -189,8 +190,8 @@ class OneTrip:
             raise IndexChanged from None
         if (sent != terms.n).any():
             raise IndexChanged
-        terms = replace(terms, boost=boosts, n=scored, known_labels=terms.labels)
-        as_asked = Verified(hits, replace(verified.forest, terms=terms), verified.engine_scores)
+        terms = with_fields(terms, boost=boosts, n=scored, known_labels=terms.labels)
+        as_asked = Verified(hits, with_fields(verified.forest, terms=terms), verified.engine_scores)
         yield from fetch_policy_stats.for_hits(self.snapshot, query.policy, as_asked, query.stats)
         ways = (
             as_asked.term_scores(query.policy, stats)

@@ -1,14 +1,14 @@
 """The hits that a search body selects under a policy, before they are dressed as a reply."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.query.body import CHOOSERS, Search
 from reranker.query.index_wide import counting_too
-from reranker.query.tree import Text, to_dsl, walk
+from reranker.query.tree import Node, Text, to_dsl, walk
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.reply import ranked as reranked
@@ -27,31 +27,26 @@ from reranker.topk.weighted_query import weighted
 _WINDOW_KEYS = ("rescore", "collapse", "sort", "search_after", "min_score", "post_filter")
 
 
-class Prepared(NamedTuple):
+class Prepared(Struct, frozen=True):
     """A search with its queries expanded, once for all policies."""
 
     request: Search
     query: Expansion
     rescorers: list[Expansion]
-
-    @property
-    def provable(self) -> bool:
-        every = self.query, *self.rescorers
-        return self.request.window is None and all(part.index_wide for part in every)
+    provable: bool
 
 
-@dataclass(frozen=True)
-class Asking:
+class Asking(Struct, frozen=True):
     """What a caller wants of the searches that rank."""
 
-    details: Json = field(default_factory=dict)  # what each hit should hold
-    extras: Json = field(default_factory=dict)  # for one search that matches as the query does
+    details: Json = {}  # what each hit should hold
+    extras: Json = {}  # for one search that matches as the query does
     batched: bool = False
     shared: SharedExplanations | None = None
     also: Callable[[], Sequence[Key]] = tuple  # see `Scorer.also`
 
 
-class Ranked(NamedTuple):
+class Ranked(Struct, frozen=True):
     scorer: Scorer
     top: Top
     page: list[Candidate]  # their scores leave out the query's offset
@@ -60,19 +55,25 @@ class Ranked(NamedTuple):
 def prepare(snapshot: Snapshot, request: Search, policies: list[Policy]) -> Plan[Prepared]:
     layout = snapshot.layout
     trees = [scoring_query.scoring_tree(request, layout)]
-    trees += [scoring_query.rescore_tree(rescorer, layout) for rescorer in request.rescorers]
-    for tree in trees if request.window is None else ():
+    for rescorer in request.rescorers:
+        trees.append(scoring_query.rescore_tree(rescorer, layout))
+    provable = request.window is None
+    for tree in trees if provable else ():
         scoring_query.refuse_unprovable(request, tree, layout)
-    texts = (node for tree in trees for node in walk(tree) if isinstance(node, Text))
-    if layout.shards > 1 and len(trees) > 1 and any(map(may_blend, texts)):
+    if layout.shards > 1 and request.rescorers and _may_blend(trees):
         # Shards pool one n for each term, and a later query's takes the place of an earlier one's.
         trees = [counting_too(tree, trees[at + 1 :]) for at, tree in enumerate(trees)]
-    as_engine = layout.shards == 1 and all(policy.scores_as_engine for policy in policies)
-    if request.window is not None or as_engine:
-        query, *rescorers = (Expansion.skipped(snapshot, tree) for tree in trees)
+    if not provable or (layout.shards == 1 and all(p.scores_as_engine for p in policies)):
+        found = [Expansion.skipped(snapshot, tree) for tree in trees]
     else:
-        query, *rescorers = yield from together([expand(snapshot, tree) for tree in trees])
-    return Prepared(request, query, rescorers)
+        found = yield from together([expand(snapshot, tree) for tree in trees])
+    for expansion in found:
+        provable &= expansion.index_wide
+    return Prepared(request, found[0], found[1:], provable)
+
+
+def _may_blend(trees: list[Node]) -> bool:
+    return any(isinstance(node, Text) and may_blend(node) for tree in trees for node in walk(tree))
 
 
 def ranked(

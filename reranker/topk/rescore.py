@@ -1,8 +1,9 @@
 """`rescore` under a policy: both the first pass and the rescore queries are weighted."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby, product
+
+from msgspec.structs import replace
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan

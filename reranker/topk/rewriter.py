@@ -5,7 +5,9 @@ every document that its parent matches gets that same shift. No I/O.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json
 from reranker.errors import UnsupportedError
@@ -39,20 +41,19 @@ TINY = 2.0**-50
 ALARM = 2.0**20
 
 
-@dataclass(frozen=True)
-class Rewriter:
+class Rewriter(Struct, frozen=True):
     weights: Mapping[Leaf, Weight]
     below_engine: bool = False  # the policy scores no term above the engine
-    most_factors: Mapping[Wrapper, float] = field(default_factory=dict)  # see `multiplies`
+    most_factors: Mapping[Wrapper, float] = {}  # see `multiplies`
     zero: float = 0.0  # the scale of a term that counts for nothing
     absent: float = 1.0  # the scale of a term that no document has
     scripts: bool = True
-    names: Mapping[Node, str] = field(default_factory=dict)  # of leaves
+    names: Mapping[Node, str] = {}  # of leaves
 
     def write(self, node: Node) -> Written:
+        if isinstance(node, Leaf):
+            return self._leaf(node)
         match node:
-            case Leaf():
-                return self._leaf(node)
             case Bool():
                 return self._bool(node)
             case DisMax():
@@ -102,18 +103,23 @@ class Rewriter:
         return Written(_subtracted(most, terms), most, all(weight.tight for weight in weights))
 
     def _bool(self, node: Bool) -> Written:
-        optional: list[Node] = list(node.should)
+        optional: list[Node] = []
+        negative: list[Leaf] = []
         grouped = "minimum_should_match" not in node.options
-        negative = [c for c in optional if grouped and isinstance(c, Leaf) and self._is_negated(c)]
-        optional = [child for child in optional if child not in negative] if negative else optional
-        must, should = [*map(self.write, node.must)], [*map(self.write, optional)]
+        for child in node.should:
+            if grouped and isinstance(child, Leaf) and self._is_negated(child):
+                negative.append(child)
+            else:
+                optional.append(child)
+        parts = [*map(self.write, (*node.must, *optional))]
         if negative:
             optional.append(Bool(should=tuple(negative)))
-            should.append(self._negated(negative))
-        query = bool_dsl(node, [part.query for part in must], [part.query for part in should])
-        parts = must + should
-        shift, tight = sum(part.shift for part in parts), all(part.tight for part in parts)
-        return Written(_plus(query, _absences(optional, should)) if shift else query, shift, tight)
+            parts.append(self._negated(negative))
+        queries, shifts, tight = zip(*parts, strict=True)
+        required, shift = len(node.must), sum(shifts)
+        query = bool_dsl(node, [*queries[:required]], [*queries[required:]])
+        absences = _absences(optional, parts[required:]) if shift else []
+        return Written(_plus(query, absences), shift, all(tight))
 
     def _dis_max(self, node: DisMax) -> Written:
         parts = [*map(self.write, node.children)]

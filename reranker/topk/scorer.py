@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
@@ -53,18 +54,17 @@ def ordered(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
 
 
-@dataclass(eq=False)
-class Scorer:
+class Scorer(Struct, eq=False, dict=True):
     snapshot: Snapshot
     query: WeightedQuery
     budget: int
     index_wide: bool = True
-    details: Json = field(default_factory=dict)  # such as _source, for the hits that it fetches
+    details: Json = {}  # such as _source, for the hits that it fetches
     shared: SharedExplanations | None = None
     batched: bool = False  # its searches leave in an _msearch, together with others'
     # Documents that will be asked about later. They are scored in passing where that is cheap.
     also: Callable[[], Sequence[Key]] = tuple
-    in_passing: dict[Key, Candidate | None] = field(default_factory=dict)
+    in_passing: dict[Key, Candidate | None] = {}
     explains: bool = False  # even where named scores might serve
 
     @property

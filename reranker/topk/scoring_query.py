@@ -23,7 +23,7 @@ def user_tree(request: Search, layout: Layout) -> Node:
         return Text("match", {layout.text_field(request.field): query})
     if isinstance(query, Text) and query.kind in ("match", "match_phrase", "term"):
         for name in query.body if len(query.body) == 1 else ():
-            if not (name.startswith("_") or name in _runtime(request) or layout.may_have(name)):
+            if not (layout.may_have(name) or name.startswith("_") or name in _runtime(request)):
                 raise layout.no_field(name)
     return _fitted(query, layout)
 
@@ -31,7 +31,7 @@ def user_tree(request: Search, layout: Layout) -> Node:
 def scoring_tree(request: Search, layout: Layout) -> Node:
     """One query that matches and scores as the whole body does. A post_filter goes outermost."""
     tree = user_tree(request, layout)
-    if boosts := request.indices_boost:
+    if "indices_boost" in request.body and (boosts := request.indices_boost):
         functions = [{"filter": {"wildcard": {"_index": name}}, "weight": w} for name, w in boosts]
         tree = Wrapper("function_score", tree, {"functions": functions, "score_mode": "first"})
     if request.post_filter:

@@ -1,8 +1,9 @@
 """What a reply says of all the matches: their number, aggregations and suggestions."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError

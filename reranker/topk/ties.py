@@ -80,7 +80,7 @@ def _inputs(query: WeightedQuery, node: Node) -> Iterator[Json]:
     else:
         if isinstance(node, Wrapper):
             yield factor_of(node)
-        elif isinstance(node, Bool) and (node.must or node.filter or node.must_not or node.options):
+        elif isinstance(node, Bool) and node.has_conditions:
             yield constant_score(to_dsl(node), 1.0)
         for child in children(node):
             yield from _inputs(query, child)

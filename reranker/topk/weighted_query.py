@@ -1,11 +1,10 @@
 """A query under one policy: its weights, and the queries that bound its scores."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import cached_property
 
-import msgspec
+from msgspec.structs import replace
 
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import UnsupportedError
@@ -33,27 +32,31 @@ from reranker.stats.snapshot import Snapshot
 from reranker.topk.bounding_query import BoundingQuery, Unbounded
 from reranker.topk.expansion import Expansion
 from reranker.topk.rewriter import ALARM, TINY, Rewriter, factor_of, multiplies
-from reranker.topk.weights import Weight, weigh
+from reranker.topk.weights import weigh
 
 ZERO = TINY * 2**20  # below this, a score is made of TINY terms alone
+_DRIFT = 1.01  # a decay moves with time
 _LEAST_CLEAR_WEIGHT = 1e-4  # so far above ZERO that no length can bring it down there
 
 
-@dataclass(frozen=True)
 class WeightedQuery:
-    policy: Policy
-    expansion: Expansion
-    stats: PolicyStats
-    rewriter: Rewriter
-
-    @property
-    def weights(self) -> Mapping[Leaf, Weight]:
-        return self.rewriter.weights
-
-    @cached_property
-    def inner_nodes(self) -> list[Node]:
-        """All that score but the BM25 leaves."""
-        return [node for node in walk(self.expansion.tree) if not isinstance(node, Leaf)]
+    def __init__(
+        self, policy: Policy, expansion: Expansion, stats: PolicyStats, rewriter: Rewriter
+    ) -> None:
+        self.policy, self.expansion, self.stats, self.rewriter = policy, expansion, stats, rewriter
+        self.weights = rewriter.weights
+        # All that score but the BM25 leaves.
+        self.inner_nodes = [node for node in walk(expansion.tree) if not isinstance(node, Leaf)]
+        self.commonest = 0  # the most documents that any one leaf may match
+        self.blends = False  # some term borrows another's n
+        self.needs_scripts, self.all_tight = False, True
+        for weight in self.weights.values():
+            if weight.doc_freq > self.commonest:
+                self.commonest = weight.doc_freq
+            if weight.policy < 0 or (weight.tf_change and weight.policy):
+                self.needs_scripts = True
+            self.blends |= weight.sent != weight.engine
+            self.all_tight &= weight.tight
 
     @cached_property
     def bound(self) -> BoundingQuery:
@@ -94,10 +97,7 @@ class WeightedQuery:
     @cached_property
     def as_engine(self) -> Json:
         """The expanded query with the engine's own weights, which must give its own scores."""
-        weights = {
-            n: msgspec.structs.replace(w, policy=w.engine, tf_change=None)
-            for n, w in self.weights.items()
-        }
+        weights = {n: replace(w, policy=w.engine, tf_change=None) for n, w in self.weights.items()}
         return self.expansion.dsl(Rewriter(weights).write(self.expansion.tree).query)
 
     @cached_property
@@ -158,29 +158,11 @@ class WeightedQuery:
         selects = any(isinstance(n, Bool) and (n.filter or n.must_not) for n in self.inner_nodes)
         return self.only_terms and self.never_negative and not selects
 
-    @cached_property
-    def commonest(self) -> int:
-        """The most documents that any one leaf may match."""
-        return max((weight.doc_freq for weight in self.weights.values()), default=0)
-
-    @cached_property
-    def blends(self) -> bool:
-        """Whether some term borrows another's n."""
-        return any(weight.sent != weight.engine for weight in self.weights.values())
-
-    @cached_property
-    def needs_scripts(self) -> bool:
-        return any(w.policy < 0 or (w.tf_change and w.policy) for w in self.weights.values())
-
-    @cached_property
-    def all_tight(self) -> bool:
-        return all(weight.tight for weight in self.weights.values())
-
     def most_if_means_err(self, score: float) -> float:
         """What a document that scores no more than this can reach, if the estimated means err."""
-        doubtful = [mean for mean in self.stats.means.values() if not mean.exact]
-        if not doubtful or score == -math.inf:
+        if not self.stats.has_estimates or score == -math.inf:
             return score
+        doubtful = [mean for mean in self.stats.means.values() if not mean.exact]
         most = math.inf
         if self.only_terms and self.policy.tf == tf.bm25 and self.all_tight:
             erring = ((leaf, w) for leaf, w in self.weights.items() if w.if_mean_errs)
@@ -191,9 +173,13 @@ class WeightedQuery:
             most = min(most, max(score, 0) * max(1 + mean.error / mean.value for mean in doubtful))
         return most
 
-    @cached_property
+    @property
     def offset(self) -> float:
         """What every document gets, where a library pays for the terms that it lacks."""
+        return 0.0 if self.policy.only_reweights else self._paid_to_all
+
+    @cached_property
+    def _paid_to_all(self) -> float:
         offset = 0.0
         for leaf, weight in self.weights.items():
             change, live = weight.tf_change, self.stats.live_counts.get(leaf.field)
@@ -224,21 +210,20 @@ def weighted(
         absent=ALARM if snapshot.guessed else 1.0,
         scripts=snapshot.index_cache.runs_scripts,
     )
-    if rewriter.scripts and any(weight.policy < 0 for weight in weights.values()):
+    query = WeightedQuery(policy, expansion, stats, rewriter)
+    if rewriter.scripts and query.needs_scripts:
         most_factors = {}
         for node, asked in _multiplying(expansion.tree, rewriter):
             hits = yield from snapshot.hits({"query": asked, "size": 1})
-            most_factors[node] = (
-                1.01 * hits[0]["_score"] if hits else 1.0
-            )  # a decay moves with time
-        rewriter = replace(rewriter, most_factors=most_factors)
-    return WeightedQuery(policy, expansion, stats, rewriter)
+            most_factors[node] = _DRIFT * hits[0]["_score"] if hits else 1.0
+        query.rewriter = replace(rewriter, most_factors=most_factors)
+    return query
 
 
 def _multiplying(node: Node, rewriter: Rewriter) -> Iterator[tuple[Wrapper, Json]]:
     """Each wrapper whose factor may meet a negative score, and a query that scores that factor."""
     for child in children(node):
-        for wrapper, query in _multiplying(child, rewriter):
+        for wrapper, query in () if isinstance(child, Leaf) else _multiplying(child, rewriter):
             if isinstance(node, Wrapper) and node.kind == "nested":
                 query = {
                     "nested": {"path": node.options["path"], "query": query, "score_mode": "max"}
@@ -271,7 +256,7 @@ def _without_stop_words(
             if not (node.filter or node.must_not):  # the words of one match
                 if len(left := must + should) == 1 < len(children(node)):
                     return left[0]  # a match of one word has no minimum_should_match
-                kept = msgspec.structs.replace(node, must=tuple(must), should=tuple(should))
+                kept = replace(node, must=tuple(must), should=tuple(should))
                 return kept if must or should else NOTHING
         return rebuilt(node, pruned)
 

@@ -79,36 +79,32 @@ def weigh(
         return (yield from _worked_out(snapshot, policy, leaves, stats))
     # Only the IDF changes, and it follows from the counts and the field's mean.
     fetch_policy_stats.check_fields(snapshot.layout, policy)
-    held = [(leaf, found) for leaf, found in leaves.items() if found.counts]
-    for leaf, found in held if policy.idf.needs_mean else ():
-        if leaf.field not in stats.means and policy.covers(leaf.field):
+    for leaf, found in leaves.items() if policy.idf.needs_mean else ():
+        if found.counts and leaf.field not in stats.means and policy.covers(leaf.field):
             n = max([max(counts.scored) for counts in found.counts])
             if 2 * n > snapshot.totals[leaf.field].documents:
                 stats.means[leaf.field] = yield from vocabulary.mean_idf(snapshot, leaf.field)
-    ends = stats.erring()
-    fields = {leaf.field for leaf, _ in held}
-    idfs = {name: _FieldIdfs(snapshot, policy, name, stats, ends) for name in fields}
     weights: dict[Leaf, Weight] = {}
-    for leaf, found in held:
+    fields: dict[str, _FieldIdfs] = {}
+    for leaf, found in leaves.items():
         for counts in found.counts:
-            weight = idfs[leaf.field].weight(counts, found.similarity.factor, not leaf.uncertain)
+            if not (idfs := fields.get(leaf.field)):
+                idfs = fields[leaf.field] = _FieldIdfs(snapshot, policy, leaf.field, stats)
+            weight = idfs.weight(counts, found.similarity.factor, not leaf.uncertain)
             weights[leaf] = _higher(weights[leaf], weight) if leaf in weights else weight
     return weights
 
 
 class _FieldIdfs:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        policy: Policy,
-        field: str,
-        stats: PolicyStats,
-        ends: list[PolicyStats],
-    ) -> None:
+    """In plain floats: for the few terms of a query, NumPy would cost more than the arithmetic."""
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, field: str, stats: PolicyStats) -> None:
         self.N = float(snapshot.totals[field].documents)
         self.idf = policy.idf if policy.covers(field) else idf.lucene
-        means = (some.means.get(field) for some in (stats, *ends))
-        self.mean, *self.ends = [mean.value if mean else math.nan for mean in means]
+        self.mean, *self.ends = [
+            some.means[field].value if field in some.means else math.nan
+            for some in (stats, *stats.erring())
+        ]
 
     def weight(self, counts: Counts, factor: float, tight: bool) -> Weight:
         N, engine, ours, erring = self.N, 0.0, 0.0, [0.0] * len(self.ends)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.comparison.evidence import ENGINE, Document, Place, QueryEvidence
@@ -74,7 +76,7 @@ class QueryGatherer:
         explaining = [wide, native] if any(side is not wide for side in sides.values()) else [wide]
         hits, *on_shards = yield from together([self._hits(prepared, keys, s) for s in explaining])
         breakdown = Breakdown(snapshot, hits, on_shards[0] if on_shards else None, prepared.query)
-        for column, (scorer, _, _) in columns.items():
+        for column, scorer in ((column, top.scorer) for column, top in columns.items()):
             yield from breakdown.add(column.name, scorer)
             if scorer.policy.counts != "live" or not self.statistics.means:
                 self.statistics.means |= scorer.query.stats.means
@@ -182,7 +184,7 @@ class QueryGatherer:
             if size >= most:
                 raise scorer.over_budget(2 * size)
             size = min(10 * size, most)
-            deeper = prepared._replace(request=prepared.request.resized(size))
+            deeper = replace(prepared, request=prepared.request.resized(size))
             page = (
                 yield from ranked(
                     self.snapshot, deeper, scorer.policy, Asking(shared=scorer.shared)
