@@ -9,8 +9,9 @@ from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk import ties
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
+from reranker.topk.candidate import Candidate, Pick, ordered
 from reranker.topk.one_trip import OneTrip
-from reranker.topk.scorer import Candidate, Pick, Scorer, ordered
+from reranker.topk.scorer import Scorer
 from reranker.topk.shortlist import Shortlist, shortlist
 from reranker.topk.weighted_query import ZERO
 

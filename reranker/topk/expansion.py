@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from reranker.cluster.batch import together
@@ -54,6 +55,11 @@ class Expansion(Struct, frozen=True):
         """For when the engine's own scores choose the hits."""
         original = counting_every_field(source, snapshot.layout)
         return Expansion(source, original, Opaque(original))
+
+    @property
+    def named_clauses(self) -> list[Json]:
+        """What a search must hold for its hits to report the user's own `_name`s."""
+        return [self.original] if b'"_name"' in encode(self.original) else []
 
     def dsl(self, query: Json) -> Json:
         """A query that was written from the tree, ready to send."""

@@ -23,10 +23,11 @@ from reranker.stats.documents import any_of
 from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk import rescore
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
+from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top, top
 from reranker.topk.named_scores import NamedScores, NoFit, naming, without_our_names
 from reranker.topk.named_search import MOST_LEAVES
-from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.scorer import Scorer
 from reranker.topk.scoring_query import with_names_of
 from reranker.topk.shortlist import shortlist, still_counting
 from reranker.topk.weighted_query import ZERO

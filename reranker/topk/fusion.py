@@ -7,6 +7,7 @@ except in the geometric and harmonic means, which skip whatever is not positive.
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,16 +38,19 @@ class Fusion:
 
     def fuse(self, legs: Sequence[Sequence[Ranked[K]]]) -> list[Ranked[K]]:
         """Every hit, best first. Ties keep the first leg's order, then the second's, and so on."""
-        keys = list(dict.fromkeys(hit.key for leg in legs for hit in leg))
-        column = {key: at for at, key in enumerate(keys)}
-        values = np.zeros((len(legs), len(keys)), np.float32)  # a leg that lacks a hit gives it 0
-        for row, leg, normalize in zip(values, legs, self.normalizers, strict=True):
+        columns: dict[K, list[float]] = {}
+        for row, (leg, normalize) in enumerate(zip(legs, self.normalizers, strict=True)):
             if leg:
-                scores, ranks = np.array([(hit.score, hit.rank) for hit in leg], np.float32).T
-                row[[column[hit.key] for hit in leg]] = normalize(scores, ranks)
-        fused = self.combiner(values, np.array(self.weights, np.float32)[:, None])
-        order, totals = np.argsort(-fused, kind="stable").tolist(), fused.tolist()
-        return [Ranked(keys[at], totals[at], rank) for rank, at in enumerate(order, 1)]
+                keys, *numbers = zip(*leg, strict=True)
+                values = normalize(*np.array(numbers, np.float32)).tolist()
+                for key, value in zip(keys, values, strict=True):
+                    columns.setdefault(key, [0.0] * len(legs))[row] = value  # 0 in a leg without it
+        if not columns:
+            return []
+        table = np.array([*columns.values(), self.weights], np.float32).T
+        totals = self.combiner(table[:, :-1], table[:, -1:]).tolist()
+        fused = sorted(zip(columns, totals, strict=True), key=itemgetter(1), reverse=True)
+        return [Ranked(key, total, rank) for rank, (key, total) in enumerate(fused, 1)]
 
 
 def unchanged(scores: Values, ranks: Values) -> Values:

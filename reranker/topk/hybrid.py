@@ -18,6 +18,8 @@ from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.documents import among, any_of, by_key, fetched
 from reranker.stats.layout import Layout
 from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.topk.candidate import Pick
+from reranker.topk.focus import Focus
 from reranker.topk.fusion import Ranked
 from reranker.topk.legs import LegHits, LegSearch
 from reranker.topk.pipelines import from_opensearch
@@ -28,6 +30,7 @@ from reranker.topk.summaries import typed_keys_params
 
 _FUSING = ("retriever", "knn", "rank", "search_pipeline")
 _REORDERING = ("collapse", "rescore", "search_after", "indices_boost", "terminate_after")
+_MATCHES = frozenset(("inner_hits", "matched_queries"))
 _TOLERANCE = 1e-5
 
 
@@ -48,9 +51,8 @@ def is_hybrid(request: Search, layout: Layout) -> bool:
 def search(
     snapshot: Snapshot, request: Search, policy: Policy, *, batched: bool = False
 ) -> Plan[Ranking]:
-    # On OpenSearch a second search scores the query's hits, and with them every neighbour.
-    hybrid = yield from Hybrid.of(snapshot, request, shallow=snapshot.layout.is_opensearch)
-    (outcome,) = yield from hybrid.under([policy], details=hybrid.details, batched=batched)
+    hybrid = yield from Hybrid.of(snapshot, request)
+    outcome = yield from hybrid.for_a_page(policy, batched=batched)
     if hybrid.was_proved is None:
         yield from hybrid.as_engine()
     page = outcome.hits[request.offset : request.end]
@@ -71,25 +73,14 @@ def search(
 
 
 class Hybrid:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        request: Search,
-        body: Json,
-        fused: Fused,
-        *,
-        shallow: bool = False,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, request: Search, body: Json, fused: Fused) -> None:
         self.snapshot, self.request, self.body, self.fused = snapshot, request, body, fused
-        self.legs = {
-            leg: LegSearch(snapshot, request, leg, parent, shallow=shallow)
-            for leg, parent in fused.legs()
-        }
+        self.legs = {leg: LegSearch(snapshot, request, leg, parent) for leg, parent in fused.legs()}
         self.lexical = {leg: search for leg, search in self.legs.items() if search.request}
         self._fixed: dict[Leg, LegHits] = {}  # the legs that no policy changes
 
     @staticmethod
-    def of(snapshot: Snapshot, request: Search, *, shallow: bool = False) -> Plan["Hybrid"]:
+    def of(snapshot: Snapshot, request: Search) -> Plan["Hybrid"]:
         by_fields = ["sort"] * (request.sort not in ((), (BY_SCORE,)))
         for key in [*request.part(_REORDERING), *by_fields]:
             raise UnsupportedError(f"A hybrid search is ordered by its fusion alone. Drop {key}.")
@@ -104,7 +95,7 @@ class Hybrid:
             fused = from_elasticsearch(body, end)
             if fused.window < request.size:
                 raise InputError(f"rank_window_size must be at least the size, {request.size}.")
-        return Hybrid(snapshot, request, body, fused, shallow=shallow)
+        return Hybrid(snapshot, request, body, fused)
 
     def deeper(self, window: int) -> "Hybrid":
         """The same sum of scores, exact further down."""
@@ -115,23 +106,27 @@ class Hybrid:
         """Whether the engine has confirmed this fusion; None if it has not been asked yet."""
         return self.snapshot.index_cache.fusions.get(self.fused.shape)
 
+    def for_a_page(self, policy: Policy, *, batched: bool) -> Plan[Outcome]:
+        """Of a long lexical leg, only the hits that reach the page are scored and fetched."""
+        details, batched = self.details, batched or len(self.legs) > 1
+        long = any(leg.is_long and leg.is_plain for leg in self.lexical.values())
+        if long and len(self.lexical) == 1 and policy.only_reweights:
+            focus = Focus(self._likely_page, details)
+            (outcome,) = yield from self.under([policy], Asking(batched=batched, focus=focus))
+            shown = {hit.key for hit in outcome.hits[: self.request.end]}
+            if all(shown.isdisjoint(leg.unchecked) for leg in outcome.legs.values()):
+                return outcome
+        return (yield from self.under([policy], Asking(details, batched=batched)))[0]
+
     def under(
-        self,
-        policies: list[Policy],
-        also: Collection[Key] = (),
-        *,
-        details: Json | None = None,
-        batched: bool = True,
+        self, policies: list[Policy], asking: Asking, also: Collection[Key] = ()
     ) -> Plan[list[Outcome]]:
         """`also` are documents to score even if they are far down a sum."""
         yield from together([search.prepare(policies) for search in self.lexical.values()])
-        pairs = [(policy, leg) for policy in policies for leg in self.lexical]
-        details, batched = details or {}, batched or len(pairs) > 1 or len(self.legs) > 1
         plans: list[Plan[Any]] = [
-            self.legs[leg].under(policy, Asking(details, batched=batched, also=self._neighbours))
-            for policy, leg in pairs
+            search.under(policy, asking) for policy in policies for search in self.lexical.values()
         ]
-        found = iter((yield from together([self._fetch_fixed(details), *plans]))[1:])
+        found = iter((yield from together([self._fetch_fixed(asking.details), *plans]))[1:])
         tops = [self._fixed | {leg: next(found) for leg in self.lexical} for _ in policies]
         return (yield from together([self._outcome(legs, also) for legs in tops]))
 
@@ -163,7 +158,7 @@ class Hybrid:
         """A reply without its hits, and these hits with the details that the search asks for."""
         request, snapshot, legs = self.request, self.snapshot, outcome.legs.values()
         replies = [leg.reply for leg in legs if leg.reply]
-        found = by_key(hit for leg in legs if leg.reply for hit in leg.raw)
+        found = by_key(hit for leg in legs for hit in leg.detailed)
         if (missing := [key for key in keys if key not in found]) or not replies:
             body = among(snapshot, missing) | self.details | {"track_total_hits": False}
             replies = [(yield from snapshot.search(body, index_wide=False, checking_version=True))]
@@ -171,8 +166,9 @@ class Hybrid:
         if not all(key in found for key in keys):
             raise IndexChanged
         page = {key: found[key] for key in keys}
-        for hit in (hit for leg in legs for hit in leg.raw if key_of(hit) in page):
-            page[key_of(hit)] = _with_matches(page[key_of(hit)], hit)
+        for hit in (hit for leg in legs for hit in leg.raw if not _MATCHES.isdisjoint(hit)):
+            if key_of(hit) in page:
+                page[key_of(hit)] = _with_matches(page[key_of(hit)], hit)
         reply: Json = replies[0] | {"hits": {}}
         if request.part(("aggs", "suggest")) or request.body.get("track_total_hits"):
             body = self._summary(outcome)
@@ -205,10 +201,17 @@ class Hybrid:
         body = {"query": {"bool": {"should": [*queries, listed]}}, "size": 0}
         return body | self.request.part(("aggs", "suggest", "post_filter", "track_total_hits"))
 
-    def _neighbours(self) -> list[Key]:
-        """The documents whose lexical scores a sum may need, though they are not in that top."""
-        fixed = self._fixed.values() if self.fused.reach == "all" else ()
-        return [hit.key for leg in fixed for hit in leg.ranked]
+    def _likely_page(self, picks: list[Pick]) -> list[Key]:
+        """The page if these are the lexical leg's hits, and any that a sum may yet bring there."""
+        (lexical,) = self.lexical
+        legs = {leg: self._fixed.get(leg) or LegHits([], []) for leg in self.legs}
+        legs[lexical] = LegHits([Ranked(*pick, rank) for rank, pick in enumerate(picks, 1)], [])
+        hits = _fused(self.fused, legs)
+        if self.fused.reach != "all":
+            return [hit.key for hit in hits[: self.request.end]]
+        listed = {pick.key for pick in picks}
+        known = [hit.key for hit in hits if hit.key in listed]
+        return known[: self.request.end] + _contenders(self.fused, hits, legs[lexical])
 
     def _fetch_fixed(self, details: Json) -> Plan[None]:
         others = [leg for leg in self.legs if leg not in self.lexical and leg not in self._fixed]
@@ -217,19 +220,19 @@ class Hybrid:
 
     def _outcome(self, legs: dict[Leg, LegHits], also: Collection[Key]) -> Plan[Outcome]:
         fused, request = self.fused, self.request
-        if fused.reach == "all":
-            for leg in (leg for leg in self.legs if "query" in leg.body):
-                keys = {*also, *_contenders(fused, legs, leg)}
-                legs[leg] = yield from self.legs[leg].extended(legs[leg], keys)
         hits = _fused(fused, legs)
+        for leg in self.legs if fused.reach == "all" else ():
+            if "query" in leg.body and (keys := {*also, *_contenders(fused, hits, legs[leg])}):
+                legs[leg] = yield from self.legs[leg].extended(legs[leg], keys)
+                hits = _fused(fused, legs)
         if request.min_score is not None:
             hits = [hit for hit in hits if hit.score >= request.min_score]
         if fused.reach != "shard" and request.post_filter:
             passing = to_dsl(request.post_filter)
             kept = yield from fetched(self.snapshot, [hit.key for hit in hits], passing, {})
             hits = [hit for hit in hits if hit.key in kept]
-        ranked = [hit._replace(rank=rank) for rank, hit in enumerate(hits, 1)]
-        return Outcome(ranked, {leg: legs[leg] for leg in self.legs})
+            hits = [hit._replace(rank=rank) for rank, hit in enumerate(hits, 1)]
+        return Outcome(hits, {leg: legs[leg] for leg in self.legs})
 
     def _engines_own(self) -> Plan[LegHits | None]:
         """None if it lacks the plugin, the licence or the syntax. Its legs are known to run."""
@@ -242,7 +245,7 @@ class Hybrid:
             if error.status not in (400, 403):
                 raise
             return None
-        return LegHits.of(hits, (hit["_score"] or 0.0 for hit in hits))
+        return LegHits.of(hits)
 
     def _mismatch(self, ours: Outcome, theirs: LegHits) -> str:
         """Tied hits may stand in any order, so scores are compared by document and by rank."""
@@ -265,15 +268,12 @@ def _fused(fused: Fused, legs: Mapping[Leg, LegHits]) -> list[Ranked[Key]]:
     return [hit for hit in hits if fused.min_score is None or hit.score >= fused.min_score]
 
 
-def _contenders(fused: Fused, legs: Mapping[Leg, LegHits], query: Leg) -> list[Key]:
+def _contenders(fused: Fused, sums: list[Ranked[Key]], query: LegHits) -> list[Key]:
     """The nearest neighbours that the query has not listed, and that might reach a sum's top.
 
     A vector's score is never negative, so no document that is in neither list can.
     """
-    if (scorer := legs[query].scorer) and scorer.in_passing:
-        return list(scorer.in_passing)  # all of them, which cost nothing more
-    listed = {hit.key: hit.score for hit in legs[query].ranked}
-    sums = _fused(fused, legs)
+    listed = {hit.key: hit.score for hit in query.ranked}
     known = [hit.score for hit in sums if hit.key in listed]
     cut = known[fused.window - 1] if len(known) >= fused.window else -math.inf
     most = max(min(listed.values(), default=0), 0) * (1 + _TOLERANCE)  # that the query can add

@@ -1,6 +1,6 @@
 """The hits of one leg of a hybrid search: under a policy, or just as the engine scores them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -29,7 +29,7 @@ UNRANKED = 0  # the rank of a document that was scored on request, and is below 
 # A sum reads its query this many times as deep as is wanted. Few of the nearest neighbours that
 # are further down could then reach the top, and only those take another request.
 _DEPTH_OF_SUM = 3
-_MOST_WITH_DETAILS = 30  # hits; for a longer leg, one more request for the page costs less
+_MOST_WITH_DETAILS = 25  # hits; for a longer leg, one more request for the page costs less
 
 
 @dataclass
@@ -39,27 +39,25 @@ class LegHits:
     exact: bool = True
     stats: PolicyStats = field(default_factory=PolicyStats)
     scorer: Scorer | None = None  # under a policy
-    reply: Json | None = None  # set if the hits hold the details that the search asks for
+    reply: Json | None = None
+    detailed: list[Json] = field(default_factory=list)  # hits that hold what the search asks for
+    unchecked: Collection[Key] = ()  # that only take up a rank
 
     @staticmethod
-    def of(hits: list[Json], scores: Iterable[float]) -> "LegHits":
-        pairs = enumerate(zip(hits, scores, strict=True), 1)
-        return LegHits([Ranked(key_of(hit), score, rank) for rank, (hit, score) in pairs], hits)
+    def of(hits: list[Json]) -> "LegHits":
+        """With the engine's scores."""
+        pairs = enumerate(hits, 1)
+        return LegHits([Ranked(key_of(hit), hit["_score"] or 0.0, at) for at, hit in pairs], hits)
 
 
 class LegSearch:
-    """`whole` is the hybrid search, and `parent` the fusion that takes this leg's hits.
+    """`whole` is the hybrid search, and `parent` the fusion that takes this leg's hits."""
 
-    `shallow` reads a sum's query no deeper than is wanted.
-    """
-
-    def __init__(
-        self, snapshot: Snapshot, whole: Search, leg: Leg, parent: Fused, *, shallow: bool
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, whole: Search, leg: Leg, parent: Fused) -> None:
         self.snapshot, self.parent, self.body = snapshot, parent, dict(leg.body)
         if parent.reach != "index" and "query" in self.body:  # elsewhere it follows the fusion
             self.body |= whole.part(("post_filter",))
-        self.size = _depth(whole, parent, snapshot.layout, 1 if shallow else _DEPTH_OF_SUM)
+        self.size = _depth(whole, parent, snapshot.layout)
         self.request: Search | None = None  # of a lexical leg
         self._prepared: Prepared | None = None
         if knn := self.body.get("knn"):
@@ -85,31 +83,37 @@ class LegSearch:
     def under(self, policy: Policy, asking: Asking) -> Plan[LegHits]:
         """A lexical leg's true top, on index-wide statistics."""
         assert self._prepared
-        if not (self._is_short and self._prepared.request.window is None):
+        if self.is_long or not self.is_plain:
             asking = structs.replace(asking, details={})
         found = yield from ranked(self.snapshot, self._prepared, policy, asking)
         query, page = found.scorer.query, found.page
-        hits = LegHits.of([c.hit for c in page], (c.score + query.offset for c in page))
+        raw, offset = [candidate.hit for candidate in page], query.offset
+        hits = [Ranked(key_of(c.hit), c.score + offset, rank) for rank, c in enumerate(page, 1)]
         exact = self._prepared.provable and (yield from order_holds(self._prepared, found))
-        reply = found.top.reply if asking.details else None
-        scorer = found.scorer.without_details()
-        return replace(hits, exact=exact, stats=query.stats, scorer=scorer, reply=reply)
+        detailed = raw if asking.details else []
+        if asking.focus and asking.focus.details:
+            detailed = [candidate.hit for candidate in asking.focus.found.values()]
+        unchecked = {key_of(c.hit) for c in page if not c.is_checked}
+        scorer, reply = found.scorer.without_details(), found.top.reply
+        return LegHits(hits, raw, exact, query.stats, scorer, reply, detailed, unchecked)
 
     def plain(self, details: Json) -> Plan[LegHits]:
         """The hits that the engine's own fusion would take."""
         snapshot, layout, reply = self.snapshot, self.snapshot.layout, None
         if self.parent.pools(layout) == 1 or snapshot.partial:
-            details = details if self._is_short else {}
+            details = details if self.is_plain and not self.is_long else {}
             body = self.body | {"size": self.size, "_source": False, "track_total_hits": False}
-            found = yield from snapshot.search(
+            reply = yield from snapshot.search(
                 body | details, index_wide=self.parent.reach == "all"
             )
-            hits, reply = found["hits"]["hits"], found if details else None
+            hits = reply["hits"]["hits"]
         else:
             shards = yield from together([shards_of(snapshot, index) for index in layout.indices])
             pools = yield from together([self._on_shard(one) for some in shards for one in some])
             hits = sorted((hit for pool in pools for hit in pool), key=lambda hit: -hit["_score"])
-        return replace(LegHits.of(hits, (hit["_score"] or 0.0 for hit in hits)), reply=reply)
+        found = LegHits.of(hits)
+        found.reply, found.detailed = reply, hits if reply and details else []
+        return found
 
     def extended(self, hits: LegHits, keys: Collection[Key]) -> Plan[LegHits]:
         """The hits, and after them those of the documents that match further down."""
@@ -117,10 +121,9 @@ class LegSearch:
         if not missing or len(hits.ranked) < self.size:
             return hits
         if scorer := hits.scorer:
-            matching = {key: known for key in missing if (known := scorer.in_passing.get(key))}
-            matching |= yield from scorer.matching(
-                [k for k in missing if k not in scorer.in_passing]
-            )
+            known = scorer.focus.found if scorer.focus else {}
+            matching = {key: known[key] for key in missing if key in known and known[key].matched}
+            matching |= yield from scorer.matching([key for key in missing if key not in known])
             scores = {key: found.score + scorer.query.offset for key, found in matching.items()}
         else:
             # In pages of the leg's own size, on which a vector clause's hits may depend.
@@ -132,9 +135,14 @@ class LegSearch:
         return replace(hits, ranked=[*hits.ranked, *more])
 
     @property
-    def _is_short(self) -> bool:
-        plain = not self.request or (self.request.by_score_alone and not self.request.rescorers)
-        return plain and self.size <= _MOST_WITH_DETAILS
+    def is_long(self) -> bool:
+        return self.size > _MOST_WITH_DETAILS
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its hits are simply the best of the index."""
+        request = self.request
+        return not request or (request.by_score_alone and not (request.rescorers or request.window))
 
     def _on_shard(self, shard: Shard) -> Plan[list[Json]]:
         body = self._only({"term": {"_index": shard.index}}, self.parent.window)
@@ -171,8 +179,8 @@ class LegSearch:
         self.size = min(self.size, knn["k"])
 
 
-def _depth(whole: Search, parent: Fused, layout: Layout, of_sum: int) -> int:
+def _depth(whole: Search, parent: Fused, layout: Layout) -> int:
     """How many of a query's hits to read."""
     sized = isinstance(whole.query, Text) and depends_on_size(whole.query, layout)
-    windows = of_sum if parent.reach == "all" and not sized else parent.pools(layout)
+    windows = _DEPTH_OF_SUM if parent.reach == "all" and not sized else parent.pools(layout)
     return min(parent.window * windows, layout.most_hits)

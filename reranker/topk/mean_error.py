@@ -5,8 +5,8 @@ from functools import partial
 from reranker.cluster.plan import Plan
 from reranker.errors import BudgetError, UnsupportedError
 from reranker.scoring.rescoring import Key, key_of
+from reranker.topk.candidate import Candidate
 from reranker.topk.ranked import Asking, Prepared, Ranked, ranked
-from reranker.topk.scorer import Candidate
 
 
 def order_holds(prepared: Prepared, found: Ranked) -> Plan[bool]:

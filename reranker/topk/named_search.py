@@ -22,10 +22,12 @@ class _Wanted(NamedTuple):
     keys: Sequence[Key]
 
 
-def named_hits(named: NamedScores, keys: Sequence[Key], details: Json) -> Plan[dict[Key, Json]]:
-    """Without `details`, the hits may include other queries' documents and names."""
+def named_hits(
+    named: NamedScores, keys: Sequence[Key], details: Json, *, alone: bool
+) -> Plan[dict[Key, Json]]:
+    """Unless `alone` or with `details`, the hits may include other queries' documents and names."""
     snapshot, wanted = named.snapshot, _Wanted(named, keys)
-    if details or snapshot.context or (named.query.blends and snapshot.layout.shards > 1):
+    if alone or details or snapshot.context:
         return (yield from _search([wanted], details))
     alike = snapshot.name, snapshot.layout, snapshot.preference, snapshot.routing, snapshot.pit
     hits: dict[Key, Json] = yield Merged(alike, wanted, _for_each)

@@ -19,6 +19,7 @@ from reranker.scoring.rescoring import Verified, denoised, key_of
 from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
+from reranker.topk.candidate import Candidate
 from reranker.topk.combination import Combination
 from reranker.topk.named_scores import (
     EVERY_HIT,
@@ -31,7 +32,7 @@ from reranker.topk.named_scores import (
     without_our_names,
 )
 from reranker.topk.rewriter import TINY
-from reranker.topk.scorer import Candidate, Scorer
+from reranker.topk.scorer import Scorer
 from reranker.topk.scoring_query import with_names_of
 from reranker.topk.shortlist import Shortlist, still_counting
 from reranker.topk.weighted_query import ZERO
@@ -62,7 +63,8 @@ class OneTrip:
         if query.needs_scripts and not query.rewriter.scripts:
             return None
         if scorer.names_later and scorer.apart_by_name:
-            return (yield from self._then_by_name(body, listed))
+            with suppress(NoFit):
+                return (yield from self._then_by_name(body, listed))
         if scorer.names_later or not self.snapshot.index_cache.names_scores:
             return None
         try:
@@ -80,7 +82,7 @@ class OneTrip:
         self,
         body: Json,
         listed: Shortlist | None,
-        named: Json | list[Json],
+        named: list[Json],
         params: dict[str, str] | None = None,
     ) -> Plan[tuple[Json, list[Json]]]:
         """The reply, and those of its hits that are worth scoring."""
@@ -89,7 +91,7 @@ class OneTrip:
         self.counts_unmatched = bool(listed or (query.policy.unmatched and query.never_zero))
         if padded := self.counts_unmatched and body.get("track_total_hits"):
             sent = still_counting(sent, query.ranked)
-        body = body | {"query": with_names_of(named, sent)}
+        body = body | {"query": with_names_of(named, sent) if named else sent}
         reply = yield from self.snapshot.search(
             body, params=params, checking_version=not self.scorer.batched
         )
@@ -121,21 +123,29 @@ class OneTrip:
             raise NoFit
         return reply, candidates
 
-    def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found | None]:
+    def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found]:
         """A second search names the scores, for the whole batch at once."""
-        scorer, query = self.scorer, self.query
+        scorer, query, focus = self.scorer, self.query, self.scorer.focus
         self.bound = query.bounding(replace(query.rewriter, zero=TINY))
-        reply, hits = yield from self._search(body, listed, query.expansion.original)
-        keys, also = [key_of(hit) for hit in hits], scorer.also()
-        scored = yield from scorer.without_details().matching([*dict.fromkeys([*keys, *also])])
-        if not all(key in scored for key in keys):
-            raise IndexChanged
-        scorer.in_passing |= {key: scored.get(key) for key in also}
-        candidates = [
-            Candidate(found.score, found.engine_score, hit, True, found.if_mean_errs)
-            for hit, found in zip(hits, map(scored.__getitem__, keys), strict=True)
-        ]
-        return (reply, candidates) if (yield from self._proved(candidates)) else None
+        reply, hits = yield from self._search(body, listed, query.expansion.named_clauses)
+        by_key = {key_of(hit): hit for hit in hits}
+        keys = focus.keys(hits, self.wanted, self.bound.shift) if focus else set()
+        if not (focus and self.bound.tight) or query.stats.has_estimates:
+            keys.update(by_key)
+        scored = (yield from scorer.named([*keys], focus.details if focus else {})) if keys else {}
+        candidates = []
+        for key, hit in by_key.items():
+            if key not in keys:
+                candidates.append(Candidate.unchecked(hit["_score"] - self.bound.shift, hit))
+            elif (found := scored.get(key)) and found.matched:
+                candidates.append(found._replace(hit=hit))
+            else:
+                raise IndexChanged
+        if not (yield from self._proved(candidates)):
+            raise NoFit
+        if focus:
+            focus.found = scored
+        return reply, candidates
 
     def _proved(self, candidates: list[Candidate]) -> Plan[bool]:
         """Whether each score agrees with its bound. If so, the statistics are confirmed too."""

@@ -1,7 +1,5 @@
 """The hits that a search body selects under a policy, before they are dressed as a reply."""
 
-from collections.abc import Callable, Sequence
-
 from msgspec import Struct
 
 from reranker.cluster.batch import together
@@ -12,16 +10,17 @@ from reranker.query.tree import Node, Text, to_dsl, walk
 from reranker.scoring.policy import Policy
 from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.reply import ranked as reranked
-from reranker.scoring.rescoring import Key
 from reranker.stats import fetch_policy_stats
 from reranker.stats.documents import SharedExplanations
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import scoring_query
+from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top, top
 from reranker.topk.expansion import Expansion, expand
 from reranker.topk.finishing import finished
+from reranker.topk.focus import Focus
 from reranker.topk.rewritten import may_blend
-from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.scorer import Scorer
 from reranker.topk.weighted_query import weighted
 
 _WINDOW_KEYS = ("rescore", "collapse", "sort", "search_after", "min_score", "post_filter")
@@ -43,7 +42,7 @@ class Asking(Struct, frozen=True):
     extras: Json = {}  # for one search that matches as the query does
     batched: bool = False
     shared: SharedExplanations | None = None
-    also: Callable[[], Sequence[Key]] = tuple  # see `Scorer.also`
+    focus: Focus | None = None
 
 
 class Ranked(Struct, frozen=True):
@@ -95,7 +94,7 @@ def ranked(
         asking.details,
         shared,
         asking.batched,
-        asking.also,
+        asking.focus,
     )
     if request.window is not None:
         return (yield from _of_window(scorer, request, asking))

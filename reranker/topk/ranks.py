@@ -9,8 +9,9 @@ from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk import ties
 from reranker.topk.bounding_query import MARGIN, at_least
+from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top
-from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.scorer import Scorer
 
 
 class Standing(NamedTuple):

@@ -22,8 +22,9 @@ from reranker.stats.documents import among, by_key
 from reranker.stats.index_cache import IndexCache
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import rescore, scoring_query
+from reranker.topk.candidate import Candidate
 from reranker.topk.ranked import prepare
-from reranker.topk.scorer import Candidate, Scorer
+from reranker.topk.scorer import Scorer
 from reranker.topk.weighted_query import weighted
 
 SCORING_KEYS = (

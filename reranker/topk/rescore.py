@@ -13,9 +13,10 @@ from reranker.query.parser import listed
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats import probes
 from reranker.stats.snapshot import IndexChanged
+from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top, top
 from reranker.topk.combination import BOOST_MODES
-from reranker.topk.scorer import Candidate, Scorer, ordered
+from reranker.topk.scorer import Scorer
 from reranker.topk.shortlist import shortlist
 
 _MODES = BOOST_MODES | {"total": BOOST_MODES["sum"]}  # a rescore's own name for the sum

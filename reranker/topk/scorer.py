@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -25,33 +24,14 @@ from reranker.stats import fetch_policy_stats, term_stats
 from reranker.stats.documents import SharedExplanations, fetched
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import named_search
+from reranker.topk.candidate import Candidate, Pick
+from reranker.topk.focus import Focus
 from reranker.topk.named_scores import NamedScores, NoFit, can_be_named, without_our_names
 from reranker.topk.weighted_query import WeightedQuery
 
 MOST_SCORED_AT_ONCE = 500
 MOST_SHARED = 200
 COMMON = 1 / 3  # the share of documents past which a term's weight is sensitive to its count
-
-
-class Candidate(NamedTuple):
-    score: float
-    engine_score: float
-    hit: Json
-    matched: bool = True
-    if_mean_errs: Sequence[float] = ()  # its score under each of `PolicyStats.erring`
-
-    @staticmethod
-    def unmatched(hit: Json) -> "Candidate":
-        return Candidate(0.0, 0.0, hit, matched=False)
-
-
-class Pick(NamedTuple):
-    key: Key
-    score: float  # under the query that picked it
-
-
-def ordered(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.engine_score))
 
 
 class Scorer(Struct, eq=False, dict=True):
@@ -62,9 +42,7 @@ class Scorer(Struct, eq=False, dict=True):
     details: Json = {}  # such as _source, for the hits that it fetches
     shared: SharedExplanations | None = None
     batched: bool = False  # its searches leave in an _msearch, together with others'
-    # Documents that will be asked about later. They are scored in passing where that is cheap.
-    also: Callable[[], Sequence[Key]] = tuple
-    in_passing: dict[Key, Candidate | None] = {}
+    focus: Focus | None = None
     explains: bool = False  # even where named scores might serve
 
     @property
@@ -94,7 +72,8 @@ class Scorer(Struct, eq=False, dict=True):
     @property
     def names_later(self) -> bool:
         """Whether they take a search of their own. OpenSearch's _msearch gives none."""
-        return (self.batched and self.snapshot.layout.is_opensearch) or self.pools_counts
+        in_msearch = self.batched and self.snapshot.layout.is_opensearch
+        return in_msearch or self.pools_counts or bool(self.focus and self.apart_by_name)
 
     def without_details(self) -> "Scorer":
         return replace(self, details={})
@@ -143,6 +122,17 @@ class Scorer(Struct, eq=False, dict=True):
             hits = yield from self._fetched(some, self.query.expansion.original, options)
             found |= zip(hits, (yield from self.rescored(list(hits.values()))), strict=True)
         return found
+
+    def named(self, keys: Sequence[Key], details: Json) -> Plan[dict[Key, Candidate]]:
+        """The documents, matched or not, from one search for their named scores."""
+        named = NamedScores(self.snapshot, self.query)
+        hits = yield from named_search.named_hits(named, keys, details, alone=self.pools_counts)
+        own = {key: hits[key] for key in keys if key in hits}
+        found = self.from_names(named, own.values())
+        return {
+            key: found.get(key) or Candidate.unmatched(without_our_names(hit))
+            for key, hit in own.items()
+        }
 
     def from_names(self, named: NamedScores, hits: Iterable[Json]) -> dict[Key, Candidate]:
         """Those of the hits that the query matches. After a `NoFit`, this scorer explains."""
@@ -257,10 +247,10 @@ class Scorer(Struct, eq=False, dict=True):
         return {key: Candidate(*known[key], hit) for key, hit in hits.items()}
 
     def _matching_by_name(self, pages: list[Sequence[Key]]) -> Plan[dict[Key, Candidate]]:
-        named, found = NamedScores(self.snapshot, self.query), dict[Key, Candidate]()
+        found: dict[Key, Candidate] = {}
         for keys in pages:
-            hits = yield from named_search.named_hits(named, keys, self.details)
-            found |= self.from_names(named, (hits[key] for key in keys if key in hits))
+            named = yield from self.named(keys, self.details)
+            found |= {key: candidate for key, candidate in named.items() if candidate.matched}
         return found
 
     @cached_property

@@ -24,7 +24,8 @@ def search(
     asking = Asking(details.details_of(request, snapshot.layout) if inline else {}, extras, batched)
     found = yield from ranked(snapshot, prepared, policy, asking)
     query, page = found.scorer.query, found.page
-    scores = [candidate.score + query.offset for candidate in page]
+    offset = query.offset
+    scores = [candidate.score + offset for candidate in page]
     hits = [candidate.hit for candidate in page]
     if hits and not inline:
         hits = yield from details.detailed(found.scorer, request, hits)

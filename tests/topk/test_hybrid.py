@@ -15,7 +15,7 @@ from reranker.cluster.connect import connect
 from reranker.reports.report import Report
 from tests.support import vectors
 from tests.support.brute_force import BruteForce
-from tests.support.corpora import RULES, has_factor
+from tests.support.corpora import RULES, has_factor, make_index
 from tests.support.proxy import Reply, proxy
 
 SOURCES = vectors.documents()
@@ -102,6 +102,53 @@ def test_linear_with_a_filter_and_a_second_page(papers, legs, policy):
     ranking = papers.search(body, policy, from_=4, size=5)
     assert_is_top(ranking, vectors.min_max_sum(tops, [2, 1]), offset=4, size=5)
     assert ranking[0].rank == 5
+
+
+@each_policy
+@pytest.mark.parametrize("narrowed", [False, True])
+def test_a_long_leg(papers, legs, policy, narrowed):
+    """A post_filter brings hits to the page that the legs alone would not."""
+    tops = [
+        first(legs.lexical(policy), 60),
+        first(legs.other, 20 if "knn" in legs.retriever else 60),
+    ]
+    parts = [{"standard": {"query": MATCH}}, legs.retriever]
+    linear = {"retrievers": parts, "rank_window_size": 60, "normalizer": "minmax"}
+    fusions = [
+        (rrf(legs, rank_window_size=60), vectors.rrf(tops)),
+        ({"retriever": {"linear": linear}}, vectors.min_max_sum(tops, [1, 1])),
+    ]
+    for body, expected in fusions:
+        ranking = papers.search(body, policy, post_filter=RECENT if narrowed else None)
+        assert_is_top(ranking, recent(expected) if narrowed else expected)
+        assert [hit.source["text"] for hit in ranking] == [SOURCES[h.id]["text"] for h in ranking]
+
+
+def test_only_the_page_of_a_long_leg_is_fetched_and_checked(engine_url, built, legs, monkeypatch):
+    monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 60)
+    with proxy(engine_url) as front, connect(front.url) as client:
+        papers, body = Reranker(client, built[1]), rrf(legs, rank_window_size=60)
+        papers.search(body, "classic")
+        front.calls.clear()
+        ranking = papers.search(body, "classic")
+    _, page = front.calls
+    assert "include_named_queries_score" in page.target and json.loads(page.body)["size"] < 30
+    assert all(f'"{hit.id}"'.encode() in page.body for hit in ranking)
+
+
+def test_a_long_legs_ties_keep_the_engines_order(client, index_name):
+    """Under clipped, `oak` counts for nothing, so all tie. The engine prefers more of it."""
+    texts = ["yew " + "oak " * oaks + "elm " * (35 - oaks) for oaks in range(1, 36)]
+    make_index(client, index_name, texts + ["oak"] * 40)
+    fused = {"retrievers": [{"standard": {"query": {"match": {"text": "yew oak"}}}}]}
+    body = {"retriever": {"rrf": fused | {"rank_window_size": 30}}, "size": 5}
+    assert [int(hit.id) for hit in Reranker(client, index_name).search(body)] == [
+        34,
+        33,
+        32,
+        31,
+        30,
+    ]
 
 
 def test_a_fusion_inside_a_fusion(papers, legs):

@@ -7,8 +7,9 @@ from reranker.scoring.labels import Label
 from reranker.scoring.rescoring import Key, Verified, idfs_of, key_of
 from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import Snapshot
+from reranker.topk.candidate import Candidate
 from reranker.topk.expansion import Expansion
-from reranker.topk.scorer import Candidate, Scorer
+from reranker.topk.scorer import Scorer
 
 
 class Breakdown:

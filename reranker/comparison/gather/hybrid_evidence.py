@@ -17,6 +17,7 @@ from reranker.scoring.rescoring import Key
 from reranker.topk.fusion import Ranked
 from reranker.topk.hybrid import Hybrid, Outcome, is_hybrid
 from reranker.topk.legs import UNRANKED
+from reranker.topk.ranked import Asking
 from reranker.topk.spelling import options_of
 
 _UNLISTED = Place(None, missing="unlisted")
@@ -74,7 +75,7 @@ def _words(lexical: Search, text: str) -> str:
 
 def _outcomes(hybrid: Hybrid, asked: QueryGatherer, also: list[Key]) -> Plan[dict[str, Outcome]]:
     policies = {c.name: policy for c, policy in asked.columns.items() if c.name != ENGINE}
-    found = yield from hybrid.under([*policies.values()], also)
+    found = yield from hybrid.under([*policies.values()], Asking(batched=True), also)
     outcomes = dict(zip(policies, found, strict=True))
     if len(policies) == len(asked.columns):
         return outcomes

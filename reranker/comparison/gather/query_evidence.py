@@ -23,9 +23,9 @@ from reranker.stats.documents import TITLES, SharedExplanations, by_key, fetched
 from reranker.stats.index_cache import FieldStats
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import ranks, rescore
+from reranker.topk.candidate import Candidate
 from reranker.topk.ranked import Asking, Prepared, Ranked, prepare, ranked, window_body
 from reranker.topk.ranks import Standing
-from reranker.topk.scorer import Candidate
 from reranker.topk.scoring_query import user_tree
 
 DEEP_RANKS_UP_TO_SIZE = 20
