@@ -166,6 +166,11 @@ class Search(msgspec.Struct, frozen=True):
         return self.sort in ((), (BY_SCORE,)) and self.body.keys().isdisjoint(_SKIPPING)
 
     @property
+    def is_finished_by_engine(self) -> bool:
+        """Whether it sorts, groups, skips or rescores the best hits."""
+        return bool(self.rescorers) or not self.by_score_alone
+
+    @property
     def has_choosers(self) -> bool:
         return bool(self.part(CHOOSERS))
 

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan, Several
 from reranker.query.index_wide import NEVER
 from reranker.scoring.rescoring import Key, Verified, key_of
 from reranker.stats.snapshot import Snapshot
 
 TITLES = ("title", "headline", "name", "subject")
+_MOST_EXPLAINED = 80  # hits in one search, since each one's explanation lists the ids of all
 
 
 def fetched(
@@ -21,12 +23,10 @@ def fetched(
     index_wide: bool = True,
 ) -> Plan[dict[Key, Json]]:
     """The hits of those documents that the query matches."""
-    hits: dict[Key, Json] = {}
-    page = snapshot.layout.most_hits
-    for start in range(0, len(keys), page):
-        body = among(snapshot, keys[start : start + page], query) | options
-        hits |= by_key((yield from snapshot.hits(body, index_wide=index_wide)))
-    return hits
+    page = min(snapshot.layout.most_hits, _MOST_EXPLAINED if options.get("explain") else len(keys))
+    bodies = (among(snapshot, keys[at : at + page], query) for at in range(0, len(keys), page or 1))
+    found = yield from together([snapshot.hits(b | options, index_wide=index_wide) for b in bodies])
+    return by_key(hit for hits in found for hit in hits)
 
 
 @dataclass

@@ -6,9 +6,11 @@ whatever depended on one that changed is gone. Within that time, each reply chec
 
 import secrets
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan, Request
@@ -45,6 +47,15 @@ class FieldStats(NamedTuple):
         return round(self.documents * self.average)
 
 
+class DocFreq(Struct, frozen=True, gc=False):
+    """A term's count, and its field's statistics at the time."""
+
+    n: int
+    by_shard: Sequence[int]
+    N: Sequence[int]  # by shard
+    totals: FieldStats
+
+
 @dataclass(frozen=True)
 class Analysis:
     """What the analyzers make of text. It holds until one of them changes."""
@@ -59,9 +70,7 @@ class Counts:
     """What holds until the next write. A merge changes it too, so each count has its totals."""
 
     totals: dict[str, FieldStats] = field(default_factory=dict)  # the latest seen, by field
-    doc_freqs: Cache[tuple[str, str], tuple[int, FieldStats]] = field(
-        default_factory=lambda: Cache(WORDS)
-    )
+    doc_freqs: Cache[tuple[str, str], DocFreq] = field(default_factory=lambda: Cache(WORDS))
     live: "Cache[tuple[str, FieldStats, str | None], LiveCounts]" = field(
         default_factory=lambda: Cache(FIELDS)
     )

@@ -1,6 +1,6 @@
 """The one reader of term statistics: index-wide n for a term, and N and mean length for a field."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.scoring.idf import Floats
-from reranker.stats.index_cache import FieldStats
+from reranker.stats.index_cache import DocFreq, FieldStats
 from reranker.stats.probes import probe_term
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.stats.term_vectors import VERBATIM, Ask, Shard, shards_with, term_vectors
@@ -20,17 +20,25 @@ class ShardCounts(NamedTuple):
     """Where searches did the counting, all shards stand as one."""
 
     shards: list[Shard]
-    n: Floats  # by shard and term
-    N: Floats  # by shard
+    n: list[list[int]]  # by shard and term
+    N: list[int]  # by shard
     totals: FieldStats | None  # None if no search had a hit to show them
 
 
 def doc_freqs(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[None]:
     """Puts each token's n in `snapshot.doc_freqs`, and the field's totals in `snapshot.totals`."""
     if missing := recall(snapshot, field, tokens):
-        counts = yield from read(snapshot, field, missing)
-        found = zip(missing, counts.n.sum(axis=0).astype(int).tolist(), strict=True)
-        remember(snapshot, field, dict(found), counts.totals)
+        remember(snapshot, field, missing, (yield from read(snapshot, field, missing)))
+
+
+def by_shard(snapshot: Snapshot, field: str, tokens: Sequence[str]) -> Plan[tuple[Floats, Floats]]:
+    """n by shard and term, and N by shard, for terms that `doc_freqs` has counted."""
+    cached = [snapshot.state.counts.doc_freqs.get((field, token)) for token in tokens]
+    known = [one for one in cached if one and one.totals == snapshot.totals.get(field)]
+    if snapshot.trusts_cache and known and len(known) == len(tokens):
+        return np.array([one.by_shard for one in known], float).T, np.array(known[0].N, float)
+    counts = yield from read(snapshot, field, tokens)
+    return np.array(counts.n, float), np.array(counts.N, float)
 
 
 def recount(snapshot: Snapshot, field: str, tokens: Sequence[str]) -> Plan[None]:
@@ -38,7 +46,7 @@ def recount(snapshot: Snapshot, field: str, tokens: Sequence[str]) -> Plan[None]
     counts = yield from read(snapshot, field, tokens)
     if counts.totals and counts.totals.documents:
         snapshot.witness(field, counts.totals)
-    if counts.n.sum(axis=0).tolist() != [snapshot.doc_freqs[field, token] for token in tokens]:
+    if [*map(sum, zip(*counts.n, strict=True))] != [snapshot.doc_freqs[field, t] for t in tokens]:
         raise IndexChanged
     snapshot.guessed -= {(field, token) for token in tokens}
 
@@ -55,18 +63,20 @@ def read(snapshot: Snapshot, field: str, tokens: Sequence[str]) -> Plan[ShardCou
     if snapshot.partial or not snapshot.layout.fields[field].has_term_vectors:
         found = yield from together([probe_term(snapshot, field, token) for token in tokens])
         # A term that scores a constant shows no count, and needs none.
-        n = [[0 if terms is None else terms.n[0] if terms else 1 for terms in found]]
+        n = [[0 if terms is None else int(terms.n[0]) if terms else 1 for terms in found]]
         stats = snapshot.totals.get(field)
         N = [stats.documents if stats else 0]
-        return ShardCounts([_EVERYWHERE], np.array(n, dtype=float), np.array(N, dtype=float), stats)
+        return ShardCounts([_EVERYWHERE], n, N, stats)
     shards = yield from shards_with(snapshot, field)
     asks = [Ask(shard, mapped, tokens, VERBATIM) for shard, mapped in shards]
-    vectors = yield from term_vectors(snapshot, asks, counts=True)
+    return counts_in(asks, (yield from term_vectors(snapshot, asks, counts=True)), tokens)
+
+
+def counts_in(asks: list[Ask], vectors: list[Json], tokens: Collection[str]) -> ShardCounts:
+    """From one term vector of each shard."""
     n = [[v["terms"].get(token, {}).get("doc_freq", 0) for token in tokens] for v in vectors]
     N = [vector.get("field_statistics", {}).get("doc_count", 0) for vector in vectors]
-    return ShardCounts(
-        [shard for shard, _ in shards], np.array(n, float), np.array(N, float), totals_of(vectors)
-    )
+    return ShardCounts([ask.shard for ask in asks], n, N, totals_of(vectors))
 
 
 def totals_of(vectors: list[Json]) -> FieldStats:
@@ -86,8 +96,8 @@ def recall(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> list[str]:
     for token in tokens:
         if (key := (field, token)) in known:
             continue
-        if (cached := counts.doc_freqs.get(key)) and cached[1] == totals:
-            known[key] = cached[0]
+        if (cached := counts.doc_freqs.get(key)) and cached.totals == totals:
+            known[key] = cached.n
             snapshot.guessed.add(key)
         else:
             missing[token] = True
@@ -96,20 +106,20 @@ def recall(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> list[str]:
     return [*missing]
 
 
-def remember(
-    snapshot: Snapshot, field: str, found: dict[str, int], stats: FieldStats | None
-) -> None:
-    if stats and not snapshot.partial:
-        counts = snapshot.state.counts
-        counts.totals[field] = stats
-        for token, n in found.items():
-            counts.doc_freqs.put((field, token), (n, stats))
-    if stats and stats.documents:
-        snapshot.witness(field, stats)
-    for token, n in found.items():
-        if snapshot.doc_freqs.setdefault((field, token), n) != n:
+def remember(snapshot: Snapshot, field: str, tokens: Iterable[str], found: ShardCounts) -> None:
+    counts, totals = snapshot.state.counts, found.totals
+    lasting = None if snapshot.partial else totals
+    if lasting:
+        counts.totals[field] = lasting
+    for token, each in zip(tokens, zip(*found.n, strict=True), strict=True):
+        key, n = (field, token), sum(each)
+        if lasting:
+            counts.doc_freqs.put(key, DocFreq(n, each, found.N, lasting))
+        if snapshot.doc_freqs.setdefault(key, n) != n:
             raise IndexChanged
-        snapshot.guessed.discard((field, token))
+        snapshot.guessed.discard(key)
+    if totals and totals.documents:
+        snapshot.witness(field, totals)
 
 
 def length_field(snapshot: Snapshot, field: str) -> Plan[str | None]:

@@ -80,9 +80,8 @@ def _read(snapshot: Snapshot, text: Text, pieces: list[str]) -> Plan[list[Tokens
             raise
         return [Tokens((), plain=False)] * len(pieces)  # text that the field could not index
     terms: Json = vectors[0]["terms"]
-    if counts:
-        n = {t: sum(v["terms"].get(t, {}).get("doc_freq", 0) for v in vectors) for t in terms}
-        term_stats.remember(snapshot, text.field, n, term_stats.totals_of(vectors) if n else None)
+    if counts and terms:
+        term_stats.remember(snapshot, text.field, terms, term_stats.counts_in(asks, vectors, terms))
     ends = list(accumulate(len(piece.encode("utf-16-le")) // 2 + 1 for piece in pieces))
     placed: list[list[tuple[int, str]]] = [[] for _ in pieces]
     for token, term in terms.items():

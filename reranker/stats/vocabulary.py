@@ -18,6 +18,7 @@ from reranker.stats import scan, term_stats
 from reranker.stats.index_cache import FieldStats, Version, read_version
 from reranker.stats.probes import within
 from reranker.stats.snapshot import IndexChanged, Snapshot
+from reranker.stats.term_stats import ShardCounts
 from reranker.stats.term_vectors import Shard, shards_of
 
 EXACT_TOKENS = 3_000_000
@@ -136,14 +137,14 @@ def _survey(
     doc_freq = np.zeros(len(words))
     common: dict[str, dict[Shard, tuple[int, int]]] = {}
     step = max(_WORDS_PER_REQUEST // layout.shards, 100)
+    only = (yield from shards_of(snapshot, layout.indices[0])) if at_once else []
     for name in names:
         for start in range(0, len(words), step):
             some = words[start : start + step]
-            if at_once:
-                shards = yield from shards_of(snapshot, layout.indices[0])
-                n, N = np.array([[found[w] for w in some]], float), np.full(1, totals.documents)
-            else:
-                shards, n, N, _ = yield from term_stats.read(snapshot, name, some)
+            counts = ShardCounts(only, [[found[word] for word in some]], [totals.documents], totals)
+            if not at_once:
+                counts = yield from term_stats.read(snapshot, name, some)
+            shards, n, N = counts.shards, np.array(counts.n, float), np.array(counts.N, float)
             doc_freq[start : start + step] = np.maximum(doc_freq[start : start + step], n.sum(0))
             for at in np.flatnonzero(((2 * n >= N[:, None]) & (n > 0)).any(axis=0)):
                 pairs = zip(n[:, at].astype(int).tolist(), N.astype(int).tolist(), strict=True)

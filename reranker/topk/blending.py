@@ -161,12 +161,12 @@ def _by_shard(
     fields = list(dict.fromkeys(field for field, _ in terms))
     places = [[at for at, term in enumerate(terms) if term[0] == field] for field in fields]
     reads = (
-        term_stats.read(snapshot, f, [terms[at][1] for at in own])
+        term_stats.by_shard(snapshot, f, [terms[at][1] for at in own])
         for f, own in zip(fields, places, strict=True)
     )
     n, N = np.zeros((2, index.shards, len(terms)))
-    for own, found in zip(places, (yield from together([*reads])), strict=True):
-        n[:, own], N[:, own] = found.n, found.N[:, None]
+    for own, (held, sizes) in zip(places, (yield from together([*reads])), strict=True):
+        n[:, own], N[:, own] = held, sizes[:, None]
     return n, N, shards
 
 

@@ -30,6 +30,7 @@ class Top(msgspec.Struct):
     unseen: float = math.inf  # the most that any other match can score
     reply: Json | None = None  # of a search that counted the matches
     counts_unmatched: bool = False  # its total also has the others that the policy ranks
+    max_score: float | None = None  # as a reply would give it
 
     def is_ahead_of(self, score: float) -> bool:
         """Whether the last of the best is, even if a mean errs."""

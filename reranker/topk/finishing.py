@@ -79,15 +79,15 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
     exact = query.exact_query(zeros_in_order=zeros_in_order)
     seconds = [other.query.exact_query() for other in rescorers]
     if rescorers and not all(bound and not bound.shift for bound in [exact, *seconds]):
-        return (yield from rescore.rescored_here(scorer, rescorers, request))
+        return (yield from rescore.rescored_here(scorer, rescorers, request, extras))
     body = extras | rescore.weighted_body(request, [bound.query for bound in seconds if bound])
     if not _reads_scores(request) and not (exact and request.body.get("track_scores")):
         plain = query.with_unmatched(query.expansion.original)
         reply, page, _ = yield from _page([scorer], request, plain, Scale.shifted(0.0), body)
+        most = reply["hits"].get("max_score")
         if request.body.get("track_scores") and page:
-            (best,) = (yield from top(scorer.without_details(), 1)).best
-            reply["hits"]["max_score"] = best.score + query.offset
-        return Top(page, reply=reply)
+            most = (yield from top(scorer.without_details(), 1)).best[0].score + query.offset
+        return Top(page, reply=reply, max_score=most)
     if sorts_by_script_over_score(request.body.get("sort")) and (exact is None or exact.shift):
         raise _refusal("A script sort that reads _score", scorer)
     if exact is None:
@@ -107,7 +107,8 @@ def finished(scorer: Scorer, rescorers: list[Scorer], request: Search, extras: J
         doubt = MARGIN * (abs(hit["_score"]) + 2 * abs(exact.shift) + query.offset) + ZERO
         if abs(score + query.offset - hit["_score"]) > doubt:
             raise IndexChanged
-    return Top(page if explicit or "search_after" in request.body else ordered(page), reply=reply)
+    page = page if explicit or "search_after" in request.body else ordered(page)
+    return Top(page, reply=reply, max_score=reply["hits"].get("max_score"))
 
 
 def thresholds(request: Search, scale: Scale) -> Json:
@@ -239,7 +240,7 @@ def _pinned(scorer: Scorer, request: Search) -> Plan[Top]:
         if full or below_minimum or len(found.best) < wanted:
             by_key = {key_of(candidate.hit): candidate for candidate in found.best}
             found.best = [by_key[key_of(hit)]._replace(hit=hit) for hit in hits]
-            found.reply = None
+            found.reply, found.max_score = None, reply["hits"].get("max_score")
             return found
         if wanted >= scorer.budget:
             raise scorer.over_budget((yield from scorer.count(scorer.query.expansion.original)))

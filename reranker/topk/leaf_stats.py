@@ -109,7 +109,7 @@ def _synonyms(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
         n = max(counts)
         alike = snapshot.layout.shards == 1
         if not alike:
-            by_shard = (yield from term_stats.read(snapshot, field, members)).n
+            by_shard, _ = yield from term_stats.by_shard(snapshot, field, members)
             alike = bool(by_shard[:, counts.index(n)].all())
         if alike and similarity and n:
             return LeafStats(similarity, (Counts((n,), (n,)),))

@@ -142,7 +142,7 @@ class LegSearch:
     def is_plain(self) -> bool:
         """Whether its hits are simply the best of the index."""
         request = self.request
-        return not request or (request.by_score_alone and not (request.rescorers or request.window))
+        return not (request and (request.is_finished_by_engine or request.window))
 
     def _on_shard(self, shard: Shard) -> Plan[list[Json]]:
         body = self._only({"term": {"_index": shard.index}}, self.parent.window)

@@ -1,12 +1,18 @@
 """Whether an order holds across the error of an estimated vocabulary mean."""
 
+from contextlib import suppress
 from functools import partial
 
+from reranker.cluster.batch import together
 from reranker.cluster.plan import Plan
 from reranker.errors import BudgetError, UnsupportedError
+from reranker.scoring.policy_stats import PolicyStats
 from reranker.scoring.rescoring import Key, key_of
 from reranker.topk.candidate import Candidate
 from reranker.topk.ranked import Asking, Prepared, Ranked, ranked
+from reranker.topk.scorer import Scorer
+from reranker.topk.weighted_body import scoring_keys
+from reranker.topk.weighted_query import weighted
 
 
 def order_holds(prepared: Prepared, found: Ranked) -> Plan[bool]:
@@ -17,14 +23,23 @@ def order_holds(prepared: Prepared, found: Ranked) -> Plan[bool]:
     ends = stats.erring()
     if (seen := _among_the_seen(prepared, found, len(ends))) is not None:
         return seen
-    for end in ends:
-        try:
-            other = yield from ranked(scorer.snapshot, prepared, scorer.policy, Asking(), end)
-        except (BudgetError, UnsupportedError):
-            return False
-        if _keys(other.page) != _keys(found.page):
-            return False
-    return True
+    try:
+        pages = yield from together([_page_at(end, prepared, scorer) for end in ends])
+    except (BudgetError, UnsupportedError):
+        return False
+    return all(page == _keys(found.page) for page in pages)
+
+
+def _page_at(end: PolicyStats, prepared: Prepared, scorer: Scorer) -> Plan[list[Key]]:
+    """No score of it is returned, so where the engine orders the page, its word will do."""
+    snapshot, request = scorer.snapshot, prepared.request
+    if request.is_finished_by_engine:
+        with suppress(UnsupportedError):
+            query = yield from weighted(snapshot, scorer.policy, prepared.query, end)
+            body, _ = yield from scoring_keys(snapshot, prepared, query)
+            body |= request.part(("sort", "collapse", "from", "size"))
+            return [*map(key_of, (yield from snapshot.hits(body)))]
+    return _keys((yield from ranked(snapshot, prepared, scorer.policy, Asking(), end)).page)
 
 
 def _among_the_seen(prepared: Prepared, found: Ranked, ends: int) -> bool | None:
@@ -32,7 +47,7 @@ def _among_the_seen(prepared: Prepared, found: Ranked, ends: int) -> bool | None
     query, request, top = found.scorer.query, prepared.request, found.top
     if not ends:
         return False
-    if not request.by_score_alone or request.rescorers or request.min_score is not None:
+    if request.is_finished_by_engine or request.min_score is not None:
         return None
     if query.keeps_order and all(mean.value > mean.error for mean in query.stats.means.values()):
         return True

@@ -100,7 +100,7 @@ def ranked(
         return (yield from _of_window(scorer, request, asking))
     if not request.size:
         return Ranked(scorer, Top(), [])
-    if request.rescorers or not request.by_score_alone:
+    if request.is_finished_by_engine:
         rescorers = []
         for expansion in prepared.rescorers:
             again = yield from weighted(snapshot, policy, expansion, stats)
@@ -119,6 +119,7 @@ def ranked(
     found = yield from top(scorer, request.end, asking.extras)
     if request.min_score is not None:
         found.best = [c for c in found.best if c.score + query.offset >= request.min_score]
+    found.max_score = found.best[0].score + query.offset if found.best else None
     return Ranked(scorer, found, found.best[request.offset :])
 
 
@@ -147,4 +148,5 @@ def _of_window(scorer: Scorer, request: Search, asking: Asking) -> Plan[Ranked]:
         hits = yield from scorer.hits({"query": scorer.query.unmatched, "size": request.end})
         found = ordered([*found, *map(Candidate.unmatched, hits)])
     best = found[: request.end]
-    return Ranked(scorer, Top(best, reply=reply), best[request.offset :])
+    most = max((candidate.score + scorer.query.offset for candidate in best), default=None)
+    return Ranked(scorer, Top(best, reply=reply, max_score=most), best[request.offset :])

@@ -10,7 +10,7 @@ from reranker.topk import details, summaries
 from reranker.topk.collector import MOST_IN_ONE_TRIP
 from reranker.topk.finishing import gives_scores
 from reranker.topk.mean_error import order_holds
-from reranker.topk.ranked import Asking, Ranked, prepare, ranked
+from reranker.topk.ranked import Asking, prepare, ranked
 
 
 def search(
@@ -30,7 +30,7 @@ def search(
     if hits and not inline:
         hits = yield from details.detailed(found.scorer, request, hits)
     reply = yield from summaries.envelope(request, found)
-    reply["hits"]["max_score"] = _max_score(request, found)
+    reply["hits"]["max_score"] = found.top.max_score if gives_scores(request) else None
     return Ranking(
         policy,
         prepared.provable and (yield from order_holds(prepared, found)),
@@ -57,16 +57,3 @@ def rendered(query: Query) -> Plan[Query]:
         raise
     body: Json = reply["template_output"]
     return body
-
-
-def _max_score(request: Search, found: Ranked) -> float | None:
-    if not gives_scores(request):
-        return None
-    finished_by_engine = request.window is None and (
-        request.rescorers or not request.by_score_alone
-    )
-    if finished_by_engine and found.top.reply:
-        engines: float | None = found.top.reply["hits"].get("max_score")
-        return engines
-    offset = found.scorer.query.offset
-    return max((candidate.score + offset for candidate in found.top.best), default=None)

@@ -35,9 +35,7 @@ def envelope(request: Search, found: Ranked) -> Plan[Json]:
     scorer, reply, limit = found.scorer, found.top.reply, counting(request)["track_total_hits"]
     query = scorer.query
     # A window's search and a finished one have counted as the user's own would.
-    counted_all = (
-        request.window is not None or not request.by_score_alone or bool(request.rescorers)
-    )
+    counted_all = request.window is not None or request.is_finished_by_engine
     if reply is None or (
         query.policy.unmatched and not (counted_all or found.top.counts_unmatched)
     ):

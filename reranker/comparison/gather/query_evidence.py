@@ -132,8 +132,7 @@ class QueryGatherer:
     @property
     def _is_plain(self) -> bool:
         """Whether a rank is just the number of documents with a higher score."""
-        request = self.request
-        return request.by_score_alone and not request.rescorers and not request.has_choosers
+        return not (self.request.is_finished_by_engine or self.request.has_choosers)
 
     def _places(
         self, prepared: Prepared, column: Ranked, keys: list[Key], candidates: dict[Key, Candidate]
