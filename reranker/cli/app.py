@@ -11,6 +11,7 @@ import typer
 from reranker.cli import compare, engine, export, guards, index, search, serve, sweep
 from reranker.cli.context import ERROR, say
 from reranker.errors import RerankerError
+from reranker.operations.garbage import OBJECTS_BETWEEN_COLLECTIONS
 
 app = typer.Typer(
     help="Rescore Elasticsearch and OpenSearch results under any BM25 IDF policy.",
@@ -37,8 +38,7 @@ app.add_typer(engine.app, name="engine")
 
 
 def main() -> None:
-    # Replies are millions of small objects with no cycles, which the collector scans in vain.
-    gc.set_threshold(200_000)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     warnings.filterwarnings("ignore", module="opensearchpy")  # the engine's deprecation headers
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up too
     guards.outlive_readers()

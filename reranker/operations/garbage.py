@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OBJECTS = 200_000  # between collections
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @contextmanager
@@ -15,8 +15,8 @@ def collecting_rarely() -> Iterator[None]:
     program's whole heap. A threshold that is already as high, or off, is left alone.
     """
     young, *older = gc.get_threshold()
-    if raised := 0 < young < _OBJECTS:
-        gc.set_threshold(_OBJECTS, *older)
+    if raised := 0 < young < OBJECTS_BETWEEN_COLLECTIONS:
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, *older)
     try:
         yield
     finally:

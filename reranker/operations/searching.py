@@ -14,8 +14,9 @@ from reranker.scoring.policy import Policy, PolicyLike, as_policy
 from reranker.scoring.ranking import Ranking
 from reranker.stats.consistency import with_consistent_stats
 from reranker.stats.snapshot import Snapshot
-from reranker.topk import hybrid, reranking
+from reranker.topk import hybrid_page, reranking
 from reranker.topk import search as searches
+from reranker.topk.hybrid import is_hybrid
 
 _SEARCHES_PER_BATCH = 100
 
@@ -98,7 +99,7 @@ def _search(
 
 
 def _attempt(request: Search, policy: Policy, batched: bool, snapshot: Snapshot) -> Plan[Ranking]:
-    search = hybrid.search if hybrid.is_hybrid(request, snapshot.layout) else searches.search
+    search = hybrid_page.search if is_hybrid(request, snapshot.layout) else searches.search
     return search(snapshot, request, policy, batched=batched)
 
 

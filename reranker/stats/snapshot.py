@@ -67,6 +67,11 @@ class Snapshot(Struct, eq=False):
         return bool(self.pit or chosen)
 
     @property
+    def is_small(self) -> bool:
+        """Whether a pass over every document costs less than a round trip."""
+        return sum(live for live, _ in self.state.version) <= _SMALL_INDEX
+
+    @property
     def trusts_cache(self) -> bool:
         return not (self.fresh or self.partial)
 
@@ -199,10 +204,8 @@ class Snapshot(Struct, eq=False):
 
     @property
     def _can_check_version_in_passing(self) -> bool:
-        """It takes a pass over every document, which on a small index is less than a round trip."""
         whole = self.layout.numbered and not (self.partial or self.layout.filtered)
-        whole &= not self.state.has_role_bonus
-        return whole and sum(live for live, _ in self.state.version) <= _SMALL_INDEX
+        return whole and self.is_small and not self.state.has_role_bonus
 
     def _filtered(self, body: Json) -> Json:
         """OpenSearch forgets an alias's filter under a point in time."""

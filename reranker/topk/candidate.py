@@ -1,7 +1,7 @@
 """A document that a search has picked, before and after it is scored."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from reranker.cluster.plan import Json
@@ -32,6 +32,10 @@ class Candidate(NamedTuple):
     @property
     def is_checked(self) -> bool:
         return not math.isnan(self.engine_score)
+
+
+def matches(found: Mapping[Key, Candidate]) -> dict[Key, Candidate]:
+    return {key: candidate for key, candidate in found.items() if candidate.matched}
 
 
 def ordered(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -1,7 +1,5 @@
 """What a hit holds beside its score: its source, highlights and inner hits."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from reranker.cluster.plan import Json, Plan
@@ -39,16 +37,16 @@ def details_of(request: Search, layout: Layout) -> Json:
 
 def with_inner_hits(request: Search) -> list[Wrapper]:
     """The outermost clauses that ask for inner hits."""
-
-    def outermost(node: Node) -> Iterator[Wrapper]:
+    found = []
+    nodes = [
+        tree for tree in (request.query, request.post_filter) if not isinstance(tree, str | None)
+    ]
+    for node in nodes:
         if isinstance(node, Wrapper) and "inner_hits" in node.options:
-            yield node
+            found.append(node)
         else:
-            for child in children(node, filters=True):
-                yield from outermost(child)
-
-    trees = (tree for tree in (request.query, request.post_filter) if not isinstance(tree, str))
-    return [found for tree in trees if tree for found in outermost(tree)]
+            nodes += children(node, filters=True)
+    return found
 
 
 def detailed(scorer: Scorer, request: Search, hits: list[Json]) -> Plan[list[Json]]:

@@ -23,7 +23,7 @@ from reranker.stats.documents import any_of
 from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk import rescore
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
-from reranker.topk.candidate import Candidate, ordered
+from reranker.topk.candidate import Candidate, matches, ordered
 from reranker.topk.collector import Top, top
 from reranker.topk.named_scores import NamedScores, NoFit, naming, without_our_names
 from reranker.topk.named_search import MOST_LEAVES
@@ -189,7 +189,7 @@ def _page(
     def scored(one: Scorer) -> Plan[dict[Key, Candidate]]:
         if one in named:
             with suppress(NoFit):
-                return one.from_names(named[one], hits)
+                return matches(one.from_names(named[one], hits))
         return (yield from one.without_details().matching([key_of(hit) for hit in hits]))
 
     found, *again = yield from together([*map(scored, scorers)])

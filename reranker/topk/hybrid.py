@@ -13,24 +13,19 @@ from reranker.query.body import BY_SCORE, Search
 from reranker.query.tree import MATCH_ALL, Constant, Text, to_dsl
 from reranker.query.vectors import depends_on_size
 from reranker.scoring.policy import Policy
-from reranker.scoring.ranking import Ranking
-from reranker.scoring.rescoring import Key, key_of
-from reranker.stats.documents import among, any_of, by_key, fetched
+from reranker.scoring.rescoring import Key
+from reranker.stats.documents import fetched
 from reranker.stats.layout import Layout
 from reranker.stats.snapshot import IndexChanged, Snapshot
-from reranker.topk.candidate import Pick
-from reranker.topk.focus import Focus
 from reranker.topk.fusion import Ranked
 from reranker.topk.legs import LegHits, LegSearch
 from reranker.topk.pipelines import from_opensearch
 from reranker.topk.ranked import Asking
 from reranker.topk.retrievers import Fused, Leg, from_elasticsearch
 from reranker.topk.scoring_query import user_tree
-from reranker.topk.summaries import typed_keys_params
 
 _FUSING = ("retriever", "knn", "rank", "search_pipeline")
 _REORDERING = ("collapse", "rescore", "search_after", "indices_boost", "terminate_after")
-_MATCHES = frozenset(("inner_hits", "matched_queries"))
 _TOLERANCE = 1e-5
 
 
@@ -48,36 +43,12 @@ def is_hybrid(request: Search, layout: Layout) -> bool:
     return request.window is None and (vector or "knn" in request.body)
 
 
-def search(
-    snapshot: Snapshot, request: Search, policy: Policy, *, batched: bool = False
-) -> Plan[Ranking]:
-    hybrid = yield from Hybrid.of(snapshot, request)
-    outcome = yield from hybrid.for_a_page(policy, batched=batched)
-    if hybrid.was_proved is None:
-        yield from hybrid.as_engine()
-    page = outcome.hits[request.offset : request.end]
-    reply, hits = yield from hybrid.dressed(outcome, [hit.key for hit in page])
-    reply["hits"]["max_score"] = outcome.hits[0].score if outcome.hits else None
-    legs = outcome.legs.values()
-    return Ranking(
-        policy,
-        all(leg.exact for leg in legs),
-        {field: mean for leg in legs for field, mean in leg.stats.means.items()},
-        reply,
-        hits,
-        [hit.score for hit in page],
-        [math.nan] * len(page),  # the engine's would take its own legs too
-        None,
-        request.offset + 1,
-    )
-
-
 class Hybrid:
     def __init__(self, snapshot: Snapshot, request: Search, body: Json, fused: Fused) -> None:
         self.snapshot, self.request, self.body, self.fused = snapshot, request, body, fused
         self.legs = {leg: LegSearch(snapshot, request, leg, parent) for leg, parent in fused.legs()}
         self.lexical = {leg: search for leg, search in self.legs.items() if search.request}
-        self._fixed: dict[Leg, LegHits] = {}  # the legs that no policy changes
+        self.fixed: dict[Leg, LegHits] = {}  # the legs that no policy changes
 
     @staticmethod
     def of(snapshot: Snapshot, request: Search) -> Plan["Hybrid"]:
@@ -106,18 +77,6 @@ class Hybrid:
         """Whether the engine has confirmed this fusion; None if it has not been asked yet."""
         return self.snapshot.index_cache.fusions.get(self.fused.shape)
 
-    def for_a_page(self, policy: Policy, *, batched: bool) -> Plan[Outcome]:
-        """Of a long lexical leg, only the hits that reach the page are scored and fetched."""
-        details, batched = self.details, batched or len(self.legs) > 1
-        long = any(leg.is_long and leg.is_plain for leg in self.lexical.values())
-        if long and len(self.lexical) == 1 and policy.only_reweights:
-            focus = Focus(self._likely_page, details)
-            (outcome,) = yield from self.under([policy], Asking(batched=batched, focus=focus))
-            shown = {hit.key for hit in outcome.hits[: self.request.end]}
-            if all(shown.isdisjoint(leg.unchecked) for leg in outcome.legs.values()):
-                return outcome
-        return (yield from self.under([policy], Asking(details, batched=batched)))[0]
-
     def under(
         self, policies: list[Policy], asking: Asking, also: Collection[Key] = ()
     ) -> Plan[list[Outcome]]:
@@ -126,21 +85,21 @@ class Hybrid:
         plans: list[Plan[Any]] = [
             search.under(policy, asking) for policy in policies for search in self.lexical.values()
         ]
-        found = iter((yield from together([self._fetch_fixed(asking.details), *plans]))[1:])
-        tops = [self._fixed | {leg: next(found) for leg in self.lexical} for _ in policies]
-        return (yield from together([self._outcome(legs, also) for legs in tops]))
+        found = iter((yield from together([self.fetch_fixed(asking.details), *plans]))[1:])
+        tops = [self.fixed | {leg: next(found) for leg in self.lexical} for _ in policies]
+        return (yield from together([self.outcome(legs, also) for legs in tops]))
 
     def as_engine(self, also: Collection[Key] = ()) -> Plan[Outcome]:
         """Our fusion of the engine's own legs, checked against the engine's where it has one."""
-        yield from self._fetch_fixed({})
+        yield from self.fetch_fixed({})
         plans: list[Plan[Any]] = [search.plain({}) for search in self.lexical.values()]
         *found, theirs = yield from together([*plans, self._engines_own()])
-        legs: dict[Leg, Any] = self._fixed | dict(zip(self.lexical, found, strict=True))
-        ours = yield from self._outcome(legs, also)
+        legs: dict[Leg, Any] = self.fixed | dict(zip(self.lexical, found, strict=True))
+        ours = yield from self.outcome(legs, also)
         if theirs is not None and self._mismatch(ours, theirs) and self.fused.reach == "shard":
             # Before 3.5, OpenSearch fuses each hit's rank on its own shard.
             by_shard = {leg: _ranked_by_pool(hits) for leg, hits in legs.items()}
-            ours = yield from self._outcome(by_shard, also)
+            ours = yield from self.outcome(by_shard, also)
         if theirs and (problem := self._mismatch(ours, theirs)):
             if any(isinstance(part, Fused) for part in self.fused.parts):
                 theirs = None  # an inner fusion's ties go by Lucene's ids, which we do not have
@@ -154,77 +113,24 @@ class Hybrid:
             self.snapshot.index_cache.fusions.put(self.fused.shape, theirs is not None)
         return ours
 
-    def dressed(self, outcome: Outcome, keys: list[Key]) -> Plan[tuple[Json, list[Json]]]:
-        """A reply without its hits, and these hits with the details that the search asks for."""
-        request, snapshot, legs = self.request, self.snapshot, outcome.legs.values()
-        replies = [leg.reply for leg in legs if leg.reply]
-        found = by_key(hit for leg in legs for hit in leg.detailed)
-        if (missing := [key for key in keys if key not in found]) or not replies:
-            body = among(snapshot, missing) | self.details | {"track_total_hits": False}
-            replies = [(yield from snapshot.search(body, index_wide=False, checking_version=True))]
-            found |= by_key(replies[0]["hits"]["hits"])
-        if not all(key in found for key in keys):
-            raise IndexChanged
-        page = {key: found[key] for key in keys}
-        for hit in (hit for leg in legs for hit in leg.raw if not _MATCHES.isdisjoint(hit)):
-            if key_of(hit) in page:
-                page[key_of(hit)] = _with_matches(page[key_of(hit)], hit)
-        reply: Json = replies[0] | {"hits": {}}
-        if request.part(("aggs", "suggest")) or request.body.get("track_total_hits"):
-            body = self._summary(outcome)
-            reply = yield from snapshot.search(
-                body, index_wide=False, params=typed_keys_params(request)
-            )
-        counted = {"total": {"value": len(outcome.hits), "relation": "gte"}}
-        return reply | {"hits": counted | reply["hits"]}, [*page.values()]
-
-    @property
-    def details(self) -> Json:
-        """What each hit is to hold."""
-        if "highlight" not in self.request.body:
-            return self.request.details
-        highlight = {"highlight_query": self.lexical_query} | self.request.body["highlight"]
-        return self.request.details | {"highlight": highlight}
-
     @property
     def lexical_query(self) -> Json:
         """One query whose score is the sum of the lexical legs'."""
         queries = [search.body["query"] for search in self.lexical.values()] or [{"match_none": {}}]
         return queries[0] if len(queries) == 1 else {"bool": {"should": queries}}
 
-    def _summary(self, outcome: Outcome) -> Json:
-        """As in the engines, totals and aggregations cover whatever any leg matches."""
-        if self.request.min_score is not None or self.fused.min_score is not None:
-            raise UnsupportedError("A hybrid search cannot count or aggregate above a min_score.")
-        listed = any_of(self.snapshot, {hit.key for g in outcome.legs.values() for hit in g.ranked})
-        queries = [leg.body["query"] for leg in self.legs if "query" in leg.body]
-        body = {"query": {"bool": {"should": [*queries, listed]}}, "size": 0}
-        return body | self.request.part(("aggs", "suggest", "post_filter", "track_total_hits"))
-
-    def _likely_page(self, picks: list[Pick]) -> list[Key]:
-        """The page if these are the lexical leg's hits, and any that a sum may yet bring there."""
-        (lexical,) = self.lexical
-        legs = {leg: self._fixed.get(leg) or LegHits([], []) for leg in self.legs}
-        legs[lexical] = LegHits([Ranked(*pick, rank) for rank, pick in enumerate(picks, 1)], [])
-        hits = _fused(self.fused, legs)
-        if self.fused.reach != "all":
-            return [hit.key for hit in hits[: self.request.end]]
-        listed = {pick.key for pick in picks}
-        known = [hit.key for hit in hits if hit.key in listed]
-        return known[: self.request.end] + _contenders(self.fused, hits, legs[lexical])
-
-    def _fetch_fixed(self, details: Json) -> Plan[None]:
-        others = [leg for leg in self.legs if leg not in self.lexical and leg not in self._fixed]
+    def fetch_fixed(self, details: Json) -> Plan[None]:
+        others = [leg for leg in self.legs if leg not in self.lexical and leg not in self.fixed]
         found = yield from together([self.legs[leg].plain(details) for leg in others])
-        self._fixed |= zip(others, found, strict=True)
+        self.fixed |= zip(others, found, strict=True)
 
-    def _outcome(self, legs: dict[Leg, LegHits], also: Collection[Key]) -> Plan[Outcome]:
+    def outcome(self, legs: dict[Leg, LegHits], also: Collection[Key]) -> Plan[Outcome]:
         fused, request = self.fused, self.request
-        hits = _fused(fused, legs)
+        hits = fused_hits(fused, legs)
         for leg in self.legs if fused.reach == "all" else ():
-            if "query" in leg.body and (keys := {*also, *_contenders(fused, hits, legs[leg])}):
+            if "query" in leg.body and (keys := {*also, *contenders(fused, hits, legs[leg])}):
                 legs[leg] = yield from self.legs[leg].extended(legs[leg], keys)
-                hits = _fused(fused, legs)
+                hits = fused_hits(fused, legs)
         if request.min_score is not None:
             hits = [hit for hit in hits if hit.score >= request.min_score]
         if fused.reach != "shard" and request.post_filter:
@@ -259,16 +165,16 @@ class Hybrid:
         return ""
 
 
-def _fused(fused: Fused, legs: Mapping[Leg, LegHits]) -> list[Ranked[Key]]:
+def fused_hits(fused: Fused, legs: Mapping[Leg, LegHits]) -> list[Ranked[Key]]:
     parts = [
-        legs[part].ranked if isinstance(part, Leg) else _fused(part, legs)[: fused.window]
+        legs[part].ranked if isinstance(part, Leg) else fused_hits(part, legs)[: fused.window]
         for part in fused.parts
     ]
     hits = fused.fusion.fuse(parts)[: fused.window if fused.reach == "index" else None]
     return [hit for hit in hits if fused.min_score is None or hit.score >= fused.min_score]
 
 
-def _contenders(fused: Fused, sums: list[Ranked[Key]], query: LegHits) -> list[Key]:
+def contenders(fused: Fused, sums: list[Ranked[Key]], query: LegHits) -> list[Key]:
     """The nearest neighbours that the query has not listed, and that might reach a sum's top.
 
     A vector's score is never negative, so no document that is in neither list can.
@@ -285,15 +191,6 @@ def _ranked_by_pool(hits: LegHits) -> LegHits:
     return replace(
         hits, ranked=[r._replace(rank=raw.get("_pool_rank", r.rank)) for r, raw in pairs]
     )
-
-
-def _with_matches(hit: Json, in_leg: Json) -> Json:
-    """Inner hits and named queries come from the legs."""
-    inner = hit.get("inner_hits", {}) | in_leg.get("inner_hits", {})
-    names = list(
-        dict.fromkeys([*hit.get("matched_queries", ()), *in_leg.get("matched_queries", ())])
-    )
-    return hit | {key: v for key, v in (("inner_hits", inner), ("matched_queries", names)) if v}
 
 
 def _is_hybrid_query(request: Search) -> bool:

@@ -23,13 +23,15 @@ from reranker.topk.fusion import Ranked
 from reranker.topk.mean_error import order_holds
 from reranker.topk.ranked import Asking, Prepared, prepare, ranked
 from reranker.topk.retrievers import Fused, Leg
+from reranker.topk.rider import Rider
 from reranker.topk.scorer import Scorer
 
 UNRANKED = 0  # the rank of a document that was scored on request, and is below the leg's window
 # A sum reads its query this many times as deep as is wanted. Few of the nearest neighbours that
 # are further down could then reach the top, and only those take another request.
 _DEPTH_OF_SUM = 3
-_MOST_WITH_DETAILS = 25  # hits; for a longer leg, one more request for the page costs less
+MOST_WITH_DETAILS = 25  # hits; for a longer leg, one more request for the page costs less
+_MOST_RIDING = 50
 
 
 @dataclass
@@ -76,6 +78,17 @@ class LegSearch:
             if with_inner_hits(request):
                 raise UnsupportedError("A lexical leg cannot have inner_hits. Drop them.")
 
+    def as_rider(self) -> Rider | None:
+        """If it is just a short `knn` query of OpenSearch's, whose k is for each shard."""
+        query = self.body["query"] if self.body.keys() == {"query"} else {}
+        match [*query.get("knn", {}).values()]:
+            case [{"k": int(k)}] if 0 < k <= _MOST_RIDING and self.snapshot.layout.shards == 1:
+                return Rider(query, k)
+        return None
+
+    def read_to(self, size: int) -> None:
+        self.size, self.request = size, self.request and self.request.resized(size)
+
     def prepare(self, policies: list[Policy]) -> Plan[None]:
         if self.request:
             self._prepared = yield from prepare(self.snapshot, self.request, policies)
@@ -121,7 +134,7 @@ class LegSearch:
         if not missing or len(hits.ranked) < self.size:
             return hits
         if scorer := hits.scorer:
-            known = scorer.focus.found if scorer.focus else {}
+            known = one.found if (one := scorer.focus or scorer.rider) else {}
             matching = {key: known[key] for key in missing if key in known and known[key].matched}
             matching |= yield from scorer.matching([key for key in missing if key not in known])
             scores = {key: found.score + scorer.query.offset for key, found in matching.items()}
@@ -136,7 +149,7 @@ class LegSearch:
 
     @property
     def is_long(self) -> bool:
-        return self.size > _MOST_WITH_DETAILS
+        return self.size > MOST_WITH_DETAILS
 
     @property
     def is_plain(self) -> bool:

@@ -111,8 +111,7 @@ class NamedScores:
 
     def original(self, passing: Json | None = None) -> Json:
         """The user's query by its name, for the documents that pass."""
-        named = {"must": self.query.expansion.original, "_name": self._original}
-        return {"bool": named | {"filter": passing} if passing else named}
+        return with_name(self.query.expansion.original, self._original, passing)
 
     def leaves(self) -> dict[str, Json]:
         """Each one's own clause, by name."""
@@ -155,6 +154,11 @@ class NamedScores:
                     if not -tolerance <= nearest - value <= tolerance:
                         raise NoFit
         return values
+
+
+def with_name(query: Json, name: str, passing: Json | None = None) -> Json:
+    named = {"must": query, "_name": name}
+    return {"bool": named | {"filter": passing} if passing else named}
 
 
 def scores_by_name(snapshot: Snapshot, hit: Json) -> dict[str, float]:

@@ -19,7 +19,7 @@ from reranker.scoring.rescoring import Verified, denoised, key_of
 from reranker.stats import fetch_policy_stats
 from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
-from reranker.topk.candidate import Candidate
+from reranker.topk.candidate import Candidate, matches
 from reranker.topk.combination import Combination
 from reranker.topk.named_scores import (
     EVERY_HIT,
@@ -29,9 +29,11 @@ from reranker.topk.named_scores import (
     OtherQuery,
     check_total,
     scores_by_name,
+    with_name,
     without_our_names,
 )
 from reranker.topk.rewriter import TINY
+from reranker.topk.rider import Rider
 from reranker.topk.scorer import Scorer
 from reranker.topk.scoring_query import with_names_of
 from reranker.topk.shortlist import Shortlist, still_counting
@@ -84,6 +86,7 @@ class OneTrip:
         listed: Shortlist | None,
         named: list[Json],
         params: dict[str, str] | None = None,
+        rider: Rider | None = None,
     ) -> Plan[tuple[Json, list[Json]]]:
         """The reply, and those of its hits that are worth scoring."""
         query, sent = self.query, self.bound.query
@@ -91,14 +94,17 @@ class OneTrip:
         self.counts_unmatched = bool(listed or (query.policy.unmatched and query.never_zero))
         if padded := self.counts_unmatched and body.get("track_total_hits"):
             sent = still_counting(sent, query.ranked)
+        if rider:
+            sent, body = rider.beside(sent), body | {"size": body["size"] + rider.k}
         body = body | {"query": with_names_of(named, sent) if named else sent}
         reply = yield from self.snapshot.search(
             body, params=params, checking_version=not self.scorer.batched
         )
         hits: list[Json] = reply["hits"]["hits"]
         hits = [hit for hit in hits if hit["_score"]] if padded else hits
-        rivals = self._rivals(hits)
-        self.exhausted = len(rivals) == len(hits) < body["size"]
+        others = rider.others(hits) if rider else hits
+        rivals = self._rivals(others)
+        self.exhausted = len(rivals) == len(others) and len(hits) < body["size"]
         return reply, rivals
 
     def _rivals(self, hits: list[Json]) -> list[Json]:
@@ -114,14 +120,20 @@ class OneTrip:
         rewriter = replace(query.rewriter, zero=TINY)
         named = NamedScores(snapshot, query, rewriter)
         self.bound = query.bounding(replace(rewriter, names=named.names))
-        apart = [named.original(), *named.others()]
-        reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES)
-        candidates = list(scorer.from_names(named, hits).values())
+        rider, riding = scorer.rider, []
+        apart = [named.original(), *named.others(), *([EVERY_HIT] if rider else [])]
+        reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES, rider)
+        if rider:
+            if len(hits) < self.wanted and not self.exhausted:
+                raise NoFit  # some of OpenSearch's vector engines give k hits for each segment
+            rider.found = scorer.from_names(named, rider.hits)
+            riding = [*matches(rider.found).values()]
+        candidates = [*matches(scorer.from_names(named, hits)).values()]
         if len(candidates) < len(hits):
             raise OtherQuery if snapshot.fresh else IndexChanged
         if not (yield from self._proved(candidates)):
             raise NoFit
-        return reply, candidates
+        return reply, riding + candidates
 
     def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found]:
         """A second search names the scores, for the whole batch at once."""
@@ -151,7 +163,7 @@ class OneTrip:
         """Whether each score agrees with its bound. If so, the statistics are confirmed too."""
         if not all(self._agrees(found.hit, found.score) for found in candidates):
             return False
-        if candidates:
+        if self.snapshot.shown or candidates:
             yield from self.scorer.confirm()
         return True
 
@@ -175,8 +187,8 @@ class OneTrip:
         else:
             counters = {}
         body = body | {"explain": True}
-        named = {"bool": {"must": query.expansion.original, "_name": ORIGINAL}}
-        reply, hits = yield from self._search(body, listed, [named, EVERY_HIT], NAMED_SCORES)
+        apart = [with_name(query.expansion.original, ORIGINAL), EVERY_HIT]
+        reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES)
         for hit, (field, counter) in product(hits, counters.items()):
             query.stats.lengths[*key_of(hit), field] = sum(hit.get("fields", {}).get(counter, []))
         hits = [without(hit, "fields") for hit in hits] if counters else hits

@@ -20,6 +20,7 @@ from reranker.topk.expansion import Expansion, expand
 from reranker.topk.finishing import finished
 from reranker.topk.focus import Focus
 from reranker.topk.rewritten import may_blend
+from reranker.topk.rider import Rider
 from reranker.topk.scorer import Scorer
 from reranker.topk.weighted_query import weighted
 
@@ -43,6 +44,7 @@ class Asking(Struct, frozen=True):
     batched: bool = False
     shared: SharedExplanations | None = None
     focus: Focus | None = None
+    rider: Rider | None = None
 
 
 class Ranked(Struct, frozen=True):
@@ -95,6 +97,7 @@ def ranked(
         shared,
         asking.batched,
         asking.focus,
+        asking.rider,
     )
     if request.window is not None:
         return (yield from _of_window(scorer, request, asking))

@@ -24,9 +24,10 @@ from reranker.stats import fetch_policy_stats, term_stats
 from reranker.stats.documents import SharedExplanations, fetched
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import named_search
-from reranker.topk.candidate import Candidate, Pick
+from reranker.topk.candidate import Candidate, Pick, matches
 from reranker.topk.focus import Focus
 from reranker.topk.named_scores import NamedScores, NoFit, can_be_named, without_our_names
+from reranker.topk.rider import Rider
 from reranker.topk.weighted_query import WeightedQuery
 
 MOST_SCORED_AT_ONCE = 500
@@ -43,6 +44,7 @@ class Scorer(Struct, eq=False, dict=True):
     shared: SharedExplanations | None = None
     batched: bool = False  # its searches leave in an _msearch, together with others'
     focus: Focus | None = None
+    rider: Rider | None = None
     explains: bool = False  # even where named scores might serve
 
     @property
@@ -127,22 +129,16 @@ class Scorer(Struct, eq=False, dict=True):
         """The documents, matched or not, from one search for their named scores."""
         named = NamedScores(self.snapshot, self.query)
         hits = yield from named_search.named_hits(named, keys, details, alone=self.pools_counts)
-        own = {key: hits[key] for key in keys if key in hits}
-        found = self.from_names(named, own.values())
-        return {
-            key: found.get(key) or Candidate.unmatched(without_our_names(hit))
-            for key, hit in own.items()
-        }
+        return self.from_names(named, (hits[key] for key in keys if key in hits))
 
     def from_names(self, named: NamedScores, hits: Iterable[Json]) -> dict[Key, Candidate]:
-        """Those of the hits that the query matches. After a `NoFit`, this scorer explains."""
+        """Each hit, matched or not. After a `NoFit`, this scorer explains."""
         found = {}
         try:
             for hit in hits:
-                if scores := named.scores(hit):
-                    engine_score, (score, *erring) = scores
-                    bare = without_our_names(hit)
-                    found[key_of(hit)] = Candidate(score, engine_score, bare, True, erring)
+                scores, bare = named.scores(hit), without_our_names(hit)
+                engine_score, (score, *erring) = scores or (0.0, [0.0])
+                found[key_of(hit)] = Candidate(score, engine_score, bare, bool(scores), erring)
         except NoFit:
             self.explains = True
             raise
@@ -250,7 +246,7 @@ class Scorer(Struct, eq=False, dict=True):
         found: dict[Key, Candidate] = {}
         for keys in pages:
             named = yield from self.named(keys, self.details)
-            found |= {key: candidate for key, candidate in named.items() if candidate.matched}
+            found |= matches(named)
         return found
 
     @cached_property

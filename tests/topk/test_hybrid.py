@@ -136,6 +136,42 @@ def test_only_the_page_of_a_long_leg_is_fetched_and_checked(engine_url, built, l
     assert all(f'"{hit.id}"'.encode() in page.body for hit in ranking)
 
 
+@pytest.mark.parametrize("form", ["rrf", "sum", "hybrid"])
+def test_short_legs_on_a_small_index_take_one_search(
+    engine_url, client, built, legs, monkeypatch, form
+):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 60)
+    named = {"match": {"text": {"query": "oak elm yew", "_name": "words"}}}
+    body = {"query": named, "knn": KNN}
+    if form == "rrf" or not vectors.is_opensearch(client):
+        body = rrf(legs, retrievers=[{"standard": {"query": named}}, legs.retriever])
+    elif form == "hybrid":
+        body = hybrid(queries=[named, {"knn": {"vector": {"vector": POINT, "k": 20}}}])
+    with proxy(engine_url) as front, connect(front.url) as through:
+        papers = Reranker(through, built[1])
+        (batched,) = papers.search_many([body], "classic")
+        front.calls.clear()
+        ranking = papers.search(body, "classic")
+    assert len(front.calls) == 1
+    assert [*map(repr, ranking)] == [*map(repr, batched)]
+    for hit in ranking.to_response()["hits"]["hits"]:
+        assert hit["_source"]["text"] == SOURCES[hit["_id"]]["text"]
+        assert hit.get("matched_queries", []) == ["words"] * (hit["_id"] in legs.lexical("classic"))
+
+
+@pytest.mark.parametrize("words", ["oak elm yew", "nowhere"])
+def test_fewer_neighbours_than_k(client, built, legs, words):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    few, query = dict(list(legs.other.items())[5:8]), {"match": {"text": words}}
+    nearest = {"knn": KNN | {"filter": {"ids": {"values": [*few]}}}}
+    body = rrf(legs, retrievers=[{"standard": {"query": query}}, nearest])
+    expected = vectors.rrf([first(legs.lexical("clipped", query), 20), few])
+    assert_is_top(Reranker(client, built[1]).search(body), expected)
+
+
 def test_a_long_legs_ties_keep_the_engines_order(client, index_name):
     """Under clipped, `oak` counts for nothing, so all tie. The engine prefers more of it."""
     texts = ["yew " + "oak " * oaks + "elm " * (35 - oaks) for oaks in range(1, 36)]
