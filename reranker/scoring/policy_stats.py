@@ -1,13 +1,9 @@
 """What a policy may need to know beyond a reply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from itertools import product
 from operator import attrgetter
-
-from msgspec import Struct
-from msgspec.structs import replace
 
 _MOST_DOUBTFUL_MEANS = 3
 
@@ -20,10 +16,6 @@ class MeanIdf:
     exact: bool  # False: from a seeded sample, or from a scan that writes outran
     error: float = 0.0  # the most that the true mean is taken to differ by
 
-    @cached_property
-    def ends(self) -> list["MeanIdf"]:
-        return [MeanIdf(self.value + side * self.error, exact=True) for side in (-1, 1)]
-
 
 @dataclass(frozen=True)
 class LiveCounts:
@@ -34,14 +26,18 @@ class LiveCounts:
     doc_freq: Mapping[str, int] | None  # n by term; None where the engine's n is right
 
 
-class PolicyStats(Struct):
+@dataclass
+class PolicyStats:
     """Each entry is by field, and is added when a term first needs it."""
 
-    means: dict[str, MeanIdf] = {}
-    live_counts: dict[str, LiveCounts] = {}
-    has_k1_plus_one: dict[str, bool] = {}
-    stop_tokens: dict[str, set[str]] = {}
-    lengths: dict[tuple[str, str, str], int] = {}  # by index, id, field
+    means: dict[str, MeanIdf] = field(default_factory=dict)
+    live_counts: dict[str, LiveCounts] = field(default_factory=dict)
+    has_k1_plus_one: dict[str, bool] = field(default_factory=dict)
+    stop_tokens: dict[str, set[str]] = field(default_factory=dict)
+    lengths: dict[tuple[str, str, str], int] = field(default_factory=dict)  # by index, id, field
+    _erring: tuple[Mapping[str, MeanIdf], list["PolicyStats"]] = field(
+        default_factory=lambda: ({}, []), init=False, compare=False
+    )
 
     @property
     def has_estimates(self) -> bool:
@@ -49,13 +45,16 @@ class PolicyStats(Struct):
 
     def erring(self) -> list["PolicyStats"]:
         """Copies with each estimated mean at either end of its error, in every combination."""
-        if not self.has_estimates:
+        if self.means != self._erring[0]:
+            self._erring = dict(self.means), [replace(self, means=means) for means in self._ends()]
+        return self._erring[1]
+
+    def _ends(self) -> list[dict[str, MeanIdf]]:
+        doubtful = [(name, mean) for name, mean in self.means.items() if not mean.exact]
+        if not 0 < len(doubtful) <= _MOST_DOUBTFUL_MEANS:
             return []
         ends = [
-            [(name, end) for end in mean.ends]
-            for name, mean in self.means.items()
-            if not mean.exact
+            [(name, MeanIdf(mean.value + side * mean.error, exact=True)) for side in (-1, 1)]
+            for name, mean in doubtful
         ]
-        if len(ends) > _MOST_DOUBTFUL_MEANS:
-            return []
-        return [replace(self, means=self.means | dict(some)) for some in product(*ends)]
+        return [self.means | dict(some) for some in product(*ends)]

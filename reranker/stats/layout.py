@@ -74,6 +74,8 @@ class Layout:
         every = [field for index in self.indices for field in index.fields.values()]
         # Where the indices disagree on a field's type, the one with terms is the one that scores.
         self.fields = {f.name: f for f in sorted(every, key=lambda field: field.has_terms)}
+        mappings = (body.get("mappings", {}) for body in described.values())
+        self.nested_paths = sorted({path for one in mappings for path in _nested_paths(one)})
         self.types = {field.type for field in every}
         self.colon_fields = tuple(sorted((f for f in self.fields if ":" in f), key=len)[::-1])
         self._uneven = {field.name for field in every if field != self.fields[field.name]}
@@ -229,6 +231,12 @@ def _walk(
         yield path, path, definition, nested
         for suffix, multi_field in definition.get("fields", {}).items():
             yield f"{path}.{suffix}", path, multi_field, nested
+
+
+def _nested_paths(mapping: Json, prefix: str = "") -> Iterator[str]:
+    for name, definition in mapping.get("properties", {}).items():
+        yield from [prefix + name] * (definition.get("type") == "nested")
+        yield from _nested_paths(definition, f"{prefix}{name}.")
 
 
 def _engine_made(field: Field, settings: Json) -> Iterator[Field]:

@@ -43,13 +43,5 @@ class BoundingQuery(Struct, frozen=True):
         """Where it is tight, a document that scores this or more has a higher policy score."""
         return policy_score + self.shift + max(self._doubt(policy_score), _LEAST_POSITIVE)
 
-    def scoring(self, least: float) -> Json:
-        """A filter for the documents that this query gives at least that score."""
-        return at_least(self.query, least)
-
     def _doubt(self, policy_score: float) -> float:
         return MARGIN * (abs(policy_score + self.shift) + self.shift)
-
-
-def at_least(query: Json, least: float) -> Json:
-    return {"function_score": {"query": query, "min_score": least}} if least > 0 else query

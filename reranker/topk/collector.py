@@ -114,12 +114,12 @@ class _Collector:
             self.top.reply, self.top.counts_unmatched = reply, self.one_trip.counts_unmatched
         self._restart()
         self._add(candidates)
-        exhausted, bound = self.one_trip.exhausted, self.one_trip.bound
-        yield from self._add_unmatched(exhausted=exhausted and not listed)
-        self.top.unseen = -math.inf if exhausted else bound.ceiling(candidates[-1].hit["_score"])
-        if exhausted or (listed and self.cut <= listed.ceiling >= self.top.unseen):
+        last, bound = self.one_trip.last, self.one_trip.bound
+        yield from self._add_unmatched(exhausted=last is None and not listed)
+        self.top.unseen = -math.inf if last is None else bound.ceiling(last)
+        if last is None or (listed and self.cut <= listed.ceiling >= self.top.unseen):
             return True
-        return self._beats(bound, candidates[-1].hit["_score"])
+        return self._beats(bound, last)
 
     def _drain(self, listed: Shortlist | None) -> Plan[None]:
         """Takes the bounding query's hits, best first, until none that is left can enter."""
@@ -206,14 +206,13 @@ class _Collector:
         return bound.ceiling(score) < self.cut
 
     def _reaching_cut(self, listed: Shortlist | None) -> Json:
-        bound = self.query.bound
-        reaching = bound.scoring(bound.least_for(self.cut))
+        reaching = self.query.scoring(self.query.bound.least_for(self.cut))
         return {"bool": {"filter": [reaching, listed.filter]}} if listed else reaching
 
     def _break_tie(self) -> Plan[bool]:
         """If all that is left at the cut is one tie, the engine's order decides within it."""
         scorer, cut = self.scorer, self.cut
-        band = ties.band_around(self.query.bound, cut)
+        band = ties.band_around(self.query, cut)
         if not (yield from ties.is_one_tie(scorer, band, cut)):
             return False
         tied = {"bool": {"must": self.query.expansion.original, "filter": band}}

@@ -45,6 +45,7 @@ class Expansion(Struct, frozen=True):
     source: Node  # as the user wrote it
     original: Json  # the same as DSL, whose explanation a policy rescores
     tree: Node  # with no `Text` left, and boosts pushed down to the leaves
+    nested_paths: list[str]  # of the index
     leaves: dict[Leaf, LeafStats] = {}  # those that BM25 scores
     counted: list[Json] = []  # what every shard must count for `tree`
     by_engine: bool = False  # some terms come from the engine's rewritten query
@@ -54,12 +55,21 @@ class Expansion(Struct, frozen=True):
     def skipped(snapshot: Snapshot, source: Node) -> "Expansion":
         """For when the engine's own scores choose the hits."""
         original = counting_every_field(source, snapshot.layout)
-        return Expansion(source, original, Opaque(original))
+        return Expansion(source, original, Opaque(original), snapshot.layout.nested_paths)
 
     @property
     def named_clauses(self) -> list[Json]:
         """What a search must hold for its hits to report the user's own `_name`s."""
         return [self.original] if b'"_name"' in encode(self.original) else []
+
+    def at_least(self, query: Json, least: float) -> Json:
+        """A filter for the documents that the query gives at least that score."""
+        if least <= 0:
+            return query
+        if self.nested_paths:  # a filter is also tried on children, where a function may fail
+            children = {"terms": {"_nested_path": self.nested_paths}}
+            query = {"bool": {"must": query, "must_not": children}}
+        return {"function_score": {"query": query, "min_score": least}}
 
     def dsl(self, query: Json) -> Json:
         """A query that was written from the tree, ready to send."""
@@ -138,7 +148,9 @@ def _with_stats(
         index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
-    return Expansion(source, original, tree, stats, counted, bool(found), index_wide)
+    return Expansion(
+        source, original, tree, layout.nested_paths, stats, counted, bool(found), index_wide
+    )
 
 
 def _texts(tree: Node) -> list[Text]:

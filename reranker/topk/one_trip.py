@@ -46,7 +46,7 @@ _Found: TypeAlias = tuple[Json, list[Candidate]]  # a reply, and its hits' score
 class OneTrip:
     # Of the latest search.
     bound: BoundingQuery
-    exhausted: bool  # every match is among its candidates
+    last: float | None  # its score of the last hit; None if every match is among the candidates
     counts_unmatched = False  # its total has all that the policy ranks, and not only the matches
 
     def __init__(self, scorer: Scorer, wanted: int) -> None:
@@ -60,8 +60,9 @@ class OneTrip:
             self.bound = query.bound
             body = body | {"query": self.bound.query, "explain": True}
             reply = yield from self.snapshot.search(body, index_wide=scorer.index_wide)
-            self.exhausted = len(reply["hits"]["hits"]) < body["size"]
-            return reply, (yield from scorer.rescored(reply["hits"]["hits"]))
+            hits = reply["hits"]["hits"]
+            self._reached(hits, exhausted=len(hits) < body["size"])
+            return reply, (yield from scorer.rescored(hits))
         if query.needs_scripts and not query.rewriter.scripts:
             return None
         if scorer.names_later and scorer.apart_by_name:
@@ -94,9 +95,10 @@ class OneTrip:
         self.counts_unmatched = bool(listed or (query.policy.unmatched and query.never_zero))
         if padded := self.counts_unmatched and body.get("track_total_hits"):
             sent = still_counting(sent, query.ranked)
-        if rider:
-            sent, body = rider.beside(sent), body | {"size": body["size"] + rider.k}
-        body = body | {"query": with_names_of(named, sent) if named else sent}
+        body = body | {"query": sent}
+        body = rider.aboard(body) if rider else body
+        if named:
+            body["query"] = with_names_of(named, body["query"])
         reply = yield from self.snapshot.search(
             body, params=params, checking_version=not self.scorer.batched
         )
@@ -104,8 +106,11 @@ class OneTrip:
         hits = [hit for hit in hits if hit["_score"]] if padded else hits
         others = rider.others(hits) if rider else hits
         rivals = self._rivals(others)
-        self.exhausted = len(rivals) == len(others) and len(hits) < body["size"]
+        self._reached(rivals, exhausted=len(rivals) == len(others) and len(hits) < body["size"])
         return reply, rivals
+
+    def _reached(self, hits: list[Json], *, exhausted: bool) -> None:
+        self.last = None if exhausted else hits[-1]["_score"] if hits else math.inf
 
     def _rivals(self, hits: list[Json]) -> list[Json]:
         """Those that may be among the best, and the next one, whose bound proves the top."""
@@ -120,20 +125,19 @@ class OneTrip:
         rewriter = replace(query.rewriter, zero=TINY)
         named = NamedScores(snapshot, query, rewriter)
         self.bound = query.bounding(replace(rewriter, names=named.names))
-        rider, riding = scorer.rider, []
+        rider = scorer.rider
         apart = [named.original(), *named.others(), *([EVERY_HIT] if rider else [])]
         reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES, rider)
         if rider:
-            if len(hits) < self.wanted and not self.exhausted:
+            if len(hits) < self.wanted and self.last is not None:
                 raise NoFit  # some of OpenSearch's vector engines give k hits for each segment
             rider.found = scorer.from_names(named, rider.hits)
-            riding = [*matches(rider.found).values()]
         candidates = [*matches(scorer.from_names(named, hits)).values()]
         if len(candidates) < len(hits):
             raise OtherQuery if snapshot.fresh else IndexChanged
         if not (yield from self._proved(candidates)):
             raise NoFit
-        return reply, riding + candidates
+        return reply, rider.among(candidates) if rider else candidates
 
     def _then_by_name(self, body: Json, listed: Shortlist | None) -> Plan[_Found]:
         """A second search names the scores, for the whole batch at once."""

@@ -8,7 +8,7 @@ from reranker.query.tree import constant_score
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.snapshot import IndexChanged
 from reranker.topk import ties
-from reranker.topk.bounding_query import MARGIN, at_least
+from reranker.topk.bounding_query import MARGIN
 from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top
 from reranker.topk.scorer import Scorer
@@ -28,8 +28,8 @@ def reaching(scorer: Scorer, top: Top, score: float) -> Plan[int]:
     if score <= 0 and query.never_negative and not zeros:
         return (yield from scorer.count(query.expansion.original))
     if query.bound.tight and not any(other.score == score for other in top.seen.values()):
-        near = yield from _all_of(scorer, ties.band_around(query.bound, score))
-        ahead = yield from scorer.count(query.bound.scoring(query.bound.most_for(score)))
+        near = yield from _all_of(scorer, ties.band_around(query, score))
+        ahead = yield from scorer.count(query.scoring(query.bound.most_for(score)))
         unmatched = (yield from scorer.count(query.unmatched)) if zeros else 0
         return ahead + sum(other.score >= score for other in near) + unmatched
     return (yield from standing(scorer, Candidate(score, 0.0, {}, matched=False))).last
@@ -37,9 +37,9 @@ def reaching(scorer: Scorer, top: Top, score: float) -> Plan[int]:
 
 def standing(scorer: Scorer, candidate: Candidate) -> Plan[Standing]:
     query, bound, score = scorer.query, scorer.query.bound, candidate.score
-    band, ahead = bound.scoring(bound.least_for(score)), 0
+    band, ahead = query.scoring(bound.least_for(score)), 0
     if bound.tight:
-        band, above = ties.band_around(bound, score), bound.scoring(bound.most_for(score))
+        band, above = ties.band_around(query, score), query.scoring(bound.most_for(score))
         ahead, size = yield from together([scorer.count(above), scorer.count(band)])
     else:
         size = yield from scorer.count(band)
@@ -67,7 +67,7 @@ def standing(scorer: Scorer, candidate: Candidate) -> Plan[Standing]:
 
 
 def _ahead_in_tie(scorer: Scorer, band: Json, candidate: Candidate) -> Plan[int]:
-    original = scorer.query.expansion.original
+    original, at_least = scorer.query.expansion.original, scorer.query.expansion.at_least
     higher = at_least(original, candidate.engine_score * (1 + MARGIN) + 1e-30)
     lower = at_least(original, candidate.engine_score * (1 - MARGIN))
     ahead = yield from scorer.count({"bool": {"filter": [band, higher]}})

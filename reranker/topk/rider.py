@@ -4,9 +4,9 @@ Its scores are multiplied by a power of two, which rounds nothing, so that its h
 """
 
 from reranker.cluster.plan import Json
-from reranker.query.tree import boosted, dis_max_dsl
-from reranker.scoring.rescoring import Key
-from reranker.topk.candidate import Candidate
+from reranker.query.tree import boosted, dis_max_dsl, without
+from reranker.scoring.rescoring import Key, key_of
+from reranker.topk.candidate import Candidate, matches
 
 _SCALE = 2.0**50
 _LEAST = 2.0**30  # above any lexical score
@@ -17,11 +17,21 @@ class Rider:
         self._query, self.k = query, k
         self.hits: list[Json] = []  # with their own scores
         self.found: dict[Key, Candidate] = {}  # the same documents, under the lexical query
+        self._positions: dict[Key, int] = {}
 
-    def beside(self, lexical: Json) -> Json:
-        return dis_max_dsl([boosted(self._query, _SCALE), lexical], 0.0, {})
+    def aboard(self, body: Json) -> Json:
+        """The lexical search with this one in it."""
+        both = dis_max_dsl([boosted(self._query, _SCALE), body["query"]], 0.0, {})
+        return body | {"query": both, "size": body["size"] + self.k, "sort": ["_score", "_doc"]}
 
     def others(self, hits: list[Json]) -> list[Json]:
         """Keeps its own hits, and returns the rest."""
+        self._positions = {key_of(hit): hit["sort"][1] for hit in hits}
+        hits = [without(hit, "sort") for hit in hits]
         self.hits = [h | {"_score": h["_score"] / _SCALE} for h in hits if h["_score"] >= _LEAST]
         return hits[len(self.hits) :]
+
+    def among(self, others: list[Candidate]) -> list[Candidate]:
+        """Its matches and the others in index order, by which the engine would settle a tie."""
+        every = [*matches(self.found).values(), *others]
+        return sorted(every, key=lambda candidate: self._positions[key_of(candidate.hit)])

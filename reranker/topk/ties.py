@@ -17,7 +17,6 @@ from reranker.query.tree import (
     leaf_dsl,
     to_dsl,
 )
-from reranker.topk.bounding_query import BoundingQuery
 from reranker.topk.rewriter import factor_of
 from reranker.topk.scorer import Scorer
 from reranker.topk.weighted_query import WeightedQuery
@@ -25,11 +24,9 @@ from reranker.topk.weighted_query import WeightedQuery
 SMALL_BAND = 100  # documents; reading so few costs less than a proof
 
 
-def band_around(bound: BoundingQuery, score: float) -> Json:
+def band_around(query: WeightedQuery, score: float) -> Json:
     """A filter for the documents that a tight bound cannot tell from this policy score."""
-    lower, upper = (
-        bound.scoring(least) for least in (bound.least_for(score), bound.most_for(score))
-    )
+    lower, upper = map(query.scoring, (query.bound.least_for(score), query.bound.most_for(score)))
     return {"bool": {"filter": lower, "must_not": upper}}
 
 

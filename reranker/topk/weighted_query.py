@@ -80,6 +80,10 @@ class WeightedQuery:
             return BoundingQuery(expansion.original, tight=False, bounded=False)
         return BoundingQuery(expansion.dsl(query), shift, tight)
 
+    def scoring(self, least: float) -> Json:
+        """A filter for the documents that `bound` gives at least that score."""
+        return self.expansion.at_least(self.bound.query, least)
+
     def exact_query(self, *, zeros_in_order: bool = False) -> BoundingQuery | None:
         """A query that gives every ranked document its policy score plus a shift, if one does."""
         bound = self.picking if zeros_in_order else self.bound

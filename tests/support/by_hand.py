@@ -64,6 +64,8 @@ def finished(body, scores, documents):
             ids.sort(key=scores.get, reverse=True)
         else:
             ids.sort(key=lambda id: documents[id][field], reverse=order == "desc")
+    if "search_after" in body:  # of a sort by stock and then by score, both descending
+        ids = [id for id in ids if [documents[id]["stock"], scores[id]] < body["search_after"][:2]]
     if "collapse" in body:
         ids = list({documents[id]["brand"]: id for id in reversed(ids)}.values())
         ids.sort(key=scores.get, reverse=True)

@@ -6,6 +6,13 @@ from tests.support.corpora import COMMON, WORDS
 
 SATURATED = ["oak", "elm", "ash"]
 STORED_SCRIPT = "test-reranker-boost-by-stars"
+STORED_TEMPLATE = "test-reranker-any-query"
+TEMPLATE = '{"query": {{#toJson}}query{{/toJson}}, "size": {{size}}}'
+
+
+def as_sent(body):
+    """A template's body stands here as the body that it renders, with the template's id."""
+    return {"id": body["id"], "params": body} if "id" in body else body
 
 
 class ShopQueries:
@@ -22,9 +29,13 @@ class ShopQueries:
         "nested",
         "script",
     )
-    BODIES = ("rescore", "collapse", "min_score", "sort", "fields_first", "runtime", "retriever")
+    BODIES = (
+        *("rescore", "collapse", "min_score", "sort", "fields_first", "search_after"),
+        *("post_filter", "runtime", "retriever", "suggest", "inner_hits", "template"),
+    )
 
-    def __init__(self, seed):
+    def __init__(self, seed, runtime_key="derived"):
+        self.runtime_key = runtime_key
         self.rng = random.Random(seed)
         self.only_saturated = False
 
@@ -191,9 +202,8 @@ class ShopQueries:
     def body(self, kind):
         """A whole body around a query of any kind."""
         query = self.of(self.rng.choice([*self.TEXT_KINDS, "match", "function_score", "boosting"]))
-        return {"query": query, "size": self.rng.choice([3, 10, 25])} | getattr(self, f"_{kind}")(
-            query
-        )
+        rest = getattr(self, f"_{kind}")(query)
+        return {"query": query, "size": self.rng.choice([3, 10, 25])} | rest
 
     def _rescore(self, query):
         def stage(window):
@@ -218,8 +228,28 @@ class ShopQueries:
     def _fields_first(self, query):
         return {"sort": [{"stock": "desc"}, "_score", "serial"]} | self.maybe(track_scores=[True])
 
-    def _runtime(self, query):
+    def _search_after(self, query):
+        after = [self.rng.randrange(3), self.rng.choice([0.0123, 0.377, 1.311, 2.913]), 0]
+        return self._fields_first(query) | {"search_after": after}
+
+    def _post_filter(self, query):
         return {"post_filter": {"range": {"stock": {"lte": 1}}}, "stats": ["shop"]}
+
+    def _runtime(self, query):
+        """The same filter, through a field that the search defines."""
+        spare = {"type": "long", "script": "emit(doc['stock'].value - 1)"}
+        return {"post_filter": {"range": {"spare": {"lte": 0}}}, self.runtime_key: {"spare": spare}}
+
+    def _suggest(self, query):
+        return {"suggest": {"fix": {"text": f"{self.word()}x", "term": {"field": "text"}}}}
+
+    def _inner_hits(self, query):
+        parts = {"path": "parts", "query": {"match": {"parts.text": self.words()}}}
+        parts |= {"score_mode": self.rng.choice(["avg", "sum", "max"]), "inner_hits": {"size": 9}}
+        return {"query": {"bool": {"should": [query, {"nested": parts}]}}}
+
+    def _template(self, query):
+        return {"id": STORED_TEMPLATE}
 
     def _retriever(self, query):
         return {

@@ -4,6 +4,8 @@ Where an engine lacks a kind of fusion, the same tests show that ours does witho
 """
 
 import json
+import os
+import random
 import uuid
 from dataclasses import replace
 from types import SimpleNamespace
@@ -18,6 +20,8 @@ from tests.support.brute_force import BruteForce
 from tests.support.corpora import RULES, has_factor, make_index
 from tests.support.proxy import Reply, proxy
 
+ROUNDS = int(os.environ.get("RERANKER_TEST_ROUNDS", "1"))
+SEED = os.environ.get("RERANKER_TEST_SEED", "")
 SOURCES = vectors.documents()
 MATCH = {"match": {"text": "oak elm yew"}}
 POINT = vectors.vector("query")
@@ -170,6 +174,25 @@ def test_fewer_neighbours_than_k(client, built, legs, words):
     body = rrf(legs, retrievers=[{"standard": {"query": query}}, nearest])
     expected = vectors.rrf([first(legs.lexical("clipped", query), 20), few])
     assert_is_top(Reranker(client, built[1]).search(body), expected)
+
+
+def test_seeded_searches_give_the_page_that_checking_every_hit_gives(papers, legs):
+    """A comparison scores each leg whole, in a search of its own."""
+    rng = random.Random(f"{SEED}{papers.index[-1]}")
+    for _ in range(12 * ROUNDS):
+        words = {"match": {"text": " ".join(rng.sample(["oak", "elm", "yew", "pad"], 2))}}
+        parts = [{"standard": {"query": words}}, legs.retriever]
+        options = {"retrievers": parts, "rank_window_size": rng.choice([10, 20, 40, 100])}
+        normalizer = {"normalizer": rng.choice(["none", "minmax", "l2_norm"])}
+        bodies = [{"retriever": {"rrf": options}}, {"retriever": {"linear": options | normalizer}}]
+        if "knn" in legs.retriever:
+            bodies.append({"query": words, "knn": KNN | {"k": rng.choice([5, 60])}})
+        body, policy = rng.choice(bodies), rng.choice(["raw", "clipped", "epsilon", "classic"])
+        print(policy, body)
+        (query,) = papers.compare([body], [policy]).comparison.evidence.queries
+        expected = [query.documents[at].places[policy].score for at in query.top[policy]]
+        scores = [hit.score for hit in papers.search(body, policy)]
+        assert scores == pytest.approx(expected, rel=1e-5, abs=1e-6)
 
 
 def test_a_long_legs_ties_keep_the_engines_order(client, index_name):

@@ -104,6 +104,20 @@ def test_a_repeated_query_asks_at_once_for_the_hits_that_its_tie_needs(
     assert sizes[1] == [21] != sizes[0]
 
 
+@pytest.mark.parametrize(("documents", "narrowed"), [(2_000, False), (16_000, True)])
+def test_a_script_runs_on_a_shortlist_only_among_many_matches(
+    engine_url, client, index_name, monkeypatch, documents, narrowed
+):
+    monkeypatch.undo()  # other tests have shortlists on any index
+    rare = ["oak yew " + "pad " * length for length in range(30)]
+    make_index(client, index_name, rare + ["oak", "oak", "elm"] * (documents // 3))
+    with proxy(engine_url) as front, connect(front.url) as through:
+        ranking = Reranker(through, index_name).search("oak yew", "raw", track_total_hits=False)
+    assert [int(hit.id) for hit in ranking] == [*range(10)]
+    scripted = next(json.loads(call.body) for call in front.calls if b"script_score" in call.body)
+    assert ("filter" in scripted["query"]["bool"]["must"]["bool"]) == narrowed
+
+
 def refused(call, forward):
     """As Elasticsearch 7 does."""
     if NAMED not in call.target:

@@ -12,7 +12,13 @@ from reranker import Reranker, UnsupportedError
 from tests.support import by_hand
 from tests.support.brute_force import BruteForce, Rule, many, raw
 from tests.support.corpora import has_factor
-from tests.support.shop_queries import STORED_SCRIPT, ShopQueries
+from tests.support.shop_queries import (
+    STORED_SCRIPT,
+    STORED_TEMPLATE,
+    TEMPLATE,
+    ShopQueries,
+    as_sent,
+)
 from tests.support.twins import SCRIPTS, make_shop, shop, with_every_field_counted
 
 ROUNDS = int(os.environ.get("RERANKER_TEST_ROUNDS", "1"))  # more, for a longer hunt
@@ -38,6 +44,11 @@ class Shop:
             "hits"
         ]
 
+    def queries(self, seed):
+        opensearch = "distribution" in self.client.info()["version"]
+        seed = f"{SEED}{seed}{len({*self.shards.values()})}"
+        return ShopQueries(seed, "derived" if opensearch else "runtime_mappings")
+
     def twin(self, policy):
         return f"{self.name}-{list(SCRIPTS).index(policy)}"
 
@@ -55,12 +66,23 @@ class Shop:
         hits = self.hits(self.name, {"query": query, "size": len(DOCUMENTS), "explain": True})
         return {hit["_id"]: by_hand.by_hand(hit["_explanation"], raw) for hit in hits["hits"]}
 
-    def _nested(self, options):
+    def children(self, options, policy):
+        """The scores of each document's matching parts."""
+        if policy != "raw":
+            body = {"query": {"nested": options}, "size": len(DOCUMENTS)}
+            return {
+                hit["_id"]: [part["_score"] for part in hit["inner_hits"]["parts"]["hits"]["hits"]]
+                for hit in self.hits(self.twin(policy), body)["hits"]
+            }
         truth = BruteForce(PARTS, ["text"], has_factor(self.client))
         children = {}
         query = {"match": {"text": options["query"]["match"]["parts.text"]}}
         for id, score in truth.scores(query, Rule("raw")).items():
             children.setdefault(id.partition("/")[0], []).append(score)
+        return children
+
+    def _nested(self, options):
+        children = self.children(options, "raw")
         mode = {"sum": sum, "max": max, "min": min, "avg": lambda some: sum(some) / len(some)}
         return {id: mode[options["score_mode"]](scores) for id, scores in children.items()}
 
@@ -70,6 +92,7 @@ def store(request, client):
     store = Shop(client, f"test-{uuid.uuid4().hex[:12]}")
     script = {"lang": "painless", "source": "_score * doc['stars'].value + 1"}
     client.put_script(id=STORED_SCRIPT, body={"script": script})
+    client.put_script(id=STORED_TEMPLATE, body={"script": {"lang": "mustache", "source": TEMPLATE}})
     made = [make_shop(client, store.name, DOCUMENTS, request.param)]
     made += [make_shop(client, store.twin(p), DOCUMENTS, request.param, p) for p in SCRIPTS]
     body = {"query": {"match_all": {}}, "size": len(DOCUMENTS), "explain": True}
@@ -81,7 +104,7 @@ def store(request, client):
 def searched(reranker, body, policy, record):
     """None where the docs say that the policy cannot be had."""
     try:
-        ranking = reranker.search(body, policy)
+        ranking = reranker.search(as_sent(body), policy)
     except UnsupportedError as error:
         print(error)
         negative = policy == "raw" and "negative _score" in str(error)
@@ -134,10 +157,7 @@ def assert_as_oracle(ranking, body, scores):
 def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
     if kind == "combined_fields" and client.info()["version"]["number"].startswith("2."):
         kind = "cross_fields"  # the nearest that OpenSearch 2 has
-    reranker, queries = (
-        Reranker(client, store.name),
-        ShopQueries(f"{SEED}{kind}{len({*store.shards.values()})}"),
-    )
+    reranker, queries = Reranker(client, store.name), store.queries(kind)
     for _ in range(4 * ROUNDS):
         body = {"query": queries.of(kind), "size": queries.rng.choice([1, 10, 10, 30])}
         # The engine runs combined_fields only with BM25 itself, so it has no twin.
@@ -150,7 +170,7 @@ def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
 
 @pytest.mark.parametrize("policy", ["clipped", "epsilon", "raw"])
 def test_a_batch_ranks_as_on_a_twin(client, store, policy, record):
-    reranker, queries = Reranker(client, store.name), ShopQueries(f"{SEED}batch{policy}")
+    reranker, queries = Reranker(client, store.name), store.queries(f"batch{policy}")
     kinds = [k for k in ShopQueries.KINDS if k not in ("combined_fields", "script")]
     for _ in range(ROUNDS):
         bodies = [{"query": queries.of(kind), "size": 10} for kind in kinds]
@@ -166,7 +186,7 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
     monkeypatch.setattr("reranker.stats.vocabulary.SAMPLE_TOKENS", 0)
     monkeypatch.setattr("reranker.stats.vocabulary.LEAST_SAMPLE", 200)
     whole, sampled = Reranker(client, store.name), Reranker(client, store.name, exact_tokens=0)
-    queries, exact = ShopQueries(f"{SEED}sampled"), 0
+    queries, exact = store.queries("sampled"), 0
     second = {"query": {"rescore_query": {"match": {"title": "oak box"}}}}
     bodies = [{"query": {"match": {"text": "oak rare3"}}, "rescore": second}]
     for _ in range(ROUNDS):
@@ -176,7 +196,7 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
         bodies += [queries.body(kind) for kind in ShopQueries.BODIES]
     for body in bodies:
         print(body)
-        ours, truth = sampled.search(body, "epsilon"), whole.search(body, "epsilon")
+        ours, truth = (one.search(as_sent(body), "epsilon") for one in (sampled, whole))
         if ours.exact:
             exact += 1
             scores = {hit.id: hit.score for hit in truth}  # tied hits may change places
@@ -187,10 +207,7 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
 
 @pytest.mark.parametrize("kind", ShopQueries.BODIES)
 def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
-    reranker, queries = (
-        Reranker(client, store.name),
-        ShopQueries(f"{SEED}{kind}{len({*store.shards.values()})}"),
-    )
+    reranker, queries = Reranker(client, store.name), store.queries(kind)
     for _ in range(4 * ROUNDS):
         body = queries.body(kind)
         query = body["query"]
@@ -214,3 +231,17 @@ def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
                     continue  # shards pool a blended n with the rescore's, as no two searches do
             if (ranking := searched(reranker, body, policy, record)) is not None:
                 assert_as_oracle(ranking, body, scores)
+                assert_extras(store, ranking.to_response(), body, policy)
+
+
+def assert_extras(store, response, body, policy):
+    if "suggest" in body:
+        plain = store.client.search(index=store.name, body={"suggest": body["suggest"]})
+        assert response["suggest"] == plain["suggest"]
+    for clause in (body["query"] or {}).get("bool", {}).get("should", ()):
+        if "nested" in clause:
+            expected = store.children(clause["nested"], policy)
+            for hit in response["hits"]["hits"]:
+                inner = hit["inner_hits"]["parts"]["hits"]["hits"]
+                scores = sorted(expected.get(hit["_id"], []), reverse=True)
+                assert [part["_score"] for part in inner] == close(scores)

@@ -154,6 +154,18 @@ def test_deep_ranks_and_totals_of_a_fuzzy_query_agree_with_its_list(client, stor
         assert found["hits"]["total"]["value"] == sum(s >= score - 1e-4 for s in scores.values())
 
 
+def test_a_function_is_never_tried_on_nested_children(client, stores):
+    """The negation matches them too, and they have no stars."""
+    words = {"simple_query_string": {"query": "rare6 ash -oak", "fields": ["text"]}}
+    query = {"function_score": {"query": words, "field_value_factor": {"field": "stars"}}}
+    body, reranker = {"query": query, "size": 3, "min_score": 1.311}, Reranker(client, stores[0])
+    twin = client.search(index=stores[1], body=body, search_type="dfs_query_then_fetch")
+    assert reranker.search(body, "epsilon").to_response()["hits"]["total"] == twin["hits"]["total"]
+    last = reranker.search(query, "epsilon", size=30)[-1]
+    place = reranker.explain(query, last.id, "epsilon").places["epsilon"]
+    assert place.rank == 30
+
+
 def test_inner_hits_and_top_hits_have_negative_scores_too(client, stores):
     parts = {
         f"{id}/{at}": part for id, d in DOCUMENTS.items() for at, part in enumerate(d["parts"])
@@ -180,6 +192,19 @@ def test_inner_hits_and_top_hits_have_negative_scores_too(client, stores):
         assert [h["sort"][0] for h in top] == pytest.approx(
             [h["_score"] for h in hits[:2]], abs=1e-5
         )
+
+
+@pytest.mark.parametrize("window", [4, 200])
+def test_a_later_page_of_a_negative_rescore_has_the_whole_searchs_max_score(client, stores, window):
+    stage = BODIES["rescore"]["rescore"] | {"window_size": window}
+    first, later = (
+        Reranker(client, stores[0]).search(MATCH, "raw", rescore=stage, size=6 - at, from_=at)
+        for at in (0, 3)
+    )
+    assert later[:] == first[3:]
+    assert later.to_response()["hits"]["max_score"] == first[0].score > later[0].score
+    total = client.count(index=stores[0], body={"query": MATCH})["count"]
+    assert later.to_response()["hits"]["total"]["value"] == total
 
 
 def test_a_search_template_is_rendered_by_the_engine(client, stores):
@@ -256,6 +281,9 @@ def test_rerank_takes_scripts_and_nested_clauses_given_the_query(client, stores,
 def test_a_script_is_never_given_a_negative_score(client, stores):
     with pytest.raises(UnsupportedError, match="script in script_score would be given a negative"):
         Reranker(client, stores[0]).search(SCRIPT, "raw")
+    by_script = {"query": MATCH, "sort": {"_script": {"type": "number", "script": "_score"}}}
+    with pytest.raises(UnsupportedError, match="script sort that reads _score"):
+        Reranker(client, stores[0]).export("raw", by_script)
     with pytest.raises(UnsupportedError, match="aggregation's script"):
         Reranker(client, stores[0]).search(
             MATCH, "raw", aggs={"best": {"max": {"script": "_score"}}}
