@@ -53,22 +53,22 @@ class Corpus:
             self.indexing = process(RERANKER, "index", self.file(), "--index", name, *options)
         return name
 
-    def with_synonyms(self, texts: list[str]) -> str:
-        """An analyzer that gives one word of each text another of the corpus as a synonym."""
+    def add_synonyms(self, texts: list[str]) -> None:
+        """The analyzers `synonyms-1` and `-2` give a word of each text a synonym of that length."""
         rng = random.Random(9)
         words = sorted({rng.choice(tokens(text)) for text in texts} - set(self._saturated))
-        pairs = [
-            f"{word}, {rng.choice(tokens(rng.choice(self.texts)) or [word])}" for word in words
-        ]
-        analysis = {
-            "filter": {"pairs": {"type": "synonym_graph", "synonyms": pairs}},
-            "analyzer": {"synonyms": {"tokenizer": "whitespace", "filter": ["pairs"]}},
-        }
+        analysis: dict = {"filter": {}, "analyzer": {}}
+        for length in 1, 2:
+            others = (tokens(rng.choice(self.texts)) or [word] for word in words)
+            phrases = (" ".join(other[rng.randrange(len(other)) :][:length]) for other in others)
+            rules = [f"{word}, {phrase}" for word, phrase in zip(words, phrases, strict=True)]
+            name = f"synonyms-{length}"
+            analysis["filter"][name] = {"type": "synonym_graph", "synonyms": rules}
+            analysis["analyzer"][name] = {"tokenizer": "whitespace", "filter": [name]}
         self.client.indices.close(index=self.index)
         self.client.indices.put_settings(index=self.index, body={"analysis": analysis})
         self.client.indices.open(index=self.index)
         self.client.cluster.health(index=self.index, wait_for_status="green")
-        return "synonyms"
 
     def file(self) -> Path:
         if self.name != "gcide":

@@ -13,7 +13,7 @@ POLICIES = ("clipped", "epsilon", "raw")
 FIELDS = ["text", "title^2"]
 
 
-def bodies(synonyms: str) -> dict[str, Callable[[str], dict]]:
+def bodies() -> dict[str, Callable[[str], dict]]:
     def many(kind: str, **options: object) -> Callable[[str], dict]:
         return lambda text: {"query": {kind: {"query": text, "fields": FIELDS} | options}}
 
@@ -25,7 +25,9 @@ def bodies(synonyms: str) -> dict[str, Callable[[str], dict]]:
         "`multi_match`": many("multi_match"),
         "`query_string`": many("query_string"),
         "`simple_query_string`": many("simple_query_string"),
-        "synonyms": one(analyzer=synonyms),
+        "`query_string` with operators": lambda text: many("query_string")(_with_operators(text)),
+        "synonyms": one(analyzer="synonyms-1"),
+        "synonyms of two words": one(analyzer="synonyms-2"),
         "fuzzy": one(fuzziness="AUTO"),
         "`cross_fields`": many("multi_match", type="cross_fields"),
         "`function_score`": lambda text: {
@@ -39,6 +41,11 @@ def bodies(synonyms: str) -> dict[str, Callable[[str], dict]]:
     }
 
 
+def _with_operators(text: str) -> str:
+    first, second, *rest = text.split()
+    return " ".join([f"({first} OR {second}^2)", *rest, f'"{first} {second}"'])
+
+
 def kinds(corpora: Sequence[Corpus]) -> None:
     def rows() -> Iterator[list[object]]:
         for corpus in corpora:
@@ -46,7 +53,8 @@ def kinds(corpora: Sequence[Corpus]) -> None:
             if corpus.name != "gcide":  # its own long questions, with no operators in them
                 own = (" ".join(tokens(text)) for text in corpus.own_queries().values())
                 texts = list(dict.fromkeys(own))[: QUERIES + WARM_UP]
-            for kind, body in bodies(corpus.with_synonyms(texts)).items():
+            corpus.add_synonyms(texts)
+            for kind, body in bodies().items():
                 yield [corpus.label, kind, *_timed(corpus, body, texts)]
 
     header = ["corpus", "kind", "plain, ms", *(f"`{p}`" for p in POLICIES), "`clipped`, words seen"]
