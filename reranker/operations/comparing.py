@@ -11,6 +11,7 @@ from reranker.operations.arguments import POLICIES, Queries, Target, by_id, list
 from reranker.operations.garbage import collecting_rarely
 from reranker.query.body import Query
 from reranker.scoring.policy import PolicyLike, as_policy
+from reranker.topk.search import rendered
 
 if TYPE_CHECKING:  # a program that only searches need not load these
     from reranker.comparison.analysis.evaluation import Judgements
@@ -88,7 +89,9 @@ def explain(
     from reranker.comparison.gather.sources import Setup
     from reranker.explain import explanation
 
-    base = Setup(target.index_cache, target.field, None, 1, None, target.budget)
+    request = target.request((yield from rendered(query)), {})
+    size = max(request.size, 1) if request.rescorers else 1  # a rescored order may depend on it
+    base = Setup(target.index_cache, target.field, None, size, None, target.budget)
     comparing = _comparing(base, [*map(as_policy, listed(policies))], unmatched, {})
     evidence = yield from comparing.evidence({"": query}, [_document_id(id)])
     return explanation(evidence, str(id))

@@ -7,7 +7,7 @@ from reranker.cluster.plan import Plan
 from reranker.errors import InputError, suggestion
 from reranker.export import Export, Way
 from reranker.operations.arguments import Target, listed
-from reranker.query.body import Query
+from reranker.query.body import CONTEXT, Query
 from reranker.scoring.policy import PolicyLike, as_policy
 from reranker.stats.consistency import with_consistent_stats
 from reranker.topk.search import rendered
@@ -27,7 +27,7 @@ def export(
     template: "TemplateLike | None" = None,
     way: Way = "reindex",
     compare_flags: Sequence[str] = ANY_QUERIES,
-    size: int = 10,
+    size: int | None = None,
     unmatched: bool | None = None,
 ) -> Plan[Export]:
     """The requests that make the engine run the policy alone. It sends none of them.
@@ -62,5 +62,6 @@ def export(
             deploying.export
             if query is None
             else lambda snapshot: weighted_query(snapshot, request, chosen),
+            context=request.part(CONTEXT),
         )
     )

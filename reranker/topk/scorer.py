@@ -161,10 +161,12 @@ class Scorer(Struct, eq=False, dict=True):
         try:
             return self.snapshot.verified(hits, index_wide=self.index_wide, opaque=opaque)
         except HiddenInputsError as error:
+            advice = "Use a policy that changes only the IDF, and no window."
+            if self.policy.only_reweights and not self.query.all_tight:
+                advice = "Its fuzzy or prefix terms have no one weight. Search without them."
             raise UnsupportedError(
                 f"Only the engine can finish the score of {error.clause}, and no query weighs "
-                f"these terms just as {self.policy} does. Use a policy that changes only the IDF, "
-                f"and no window.{self._no_scripts}"
+                f"these terms just as {self.policy} does. {advice}{self._no_scripts}"
             ) from None
 
     def finished_scores(self, verified: Verified) -> Plan[Floats]:

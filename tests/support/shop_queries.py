@@ -31,7 +31,7 @@ class ShopQueries:
     )
     BODIES = (
         *("rescore", "collapse", "min_score", "sort", "fields_first", "search_after"),
-        *("post_filter", "runtime", "retriever", "suggest", "inner_hits", "template"),
+        *("post_filter", "runtime", "retriever", "suggest", "inner_hits", "template", "mixed"),
     )
 
     def __init__(self, seed, runtime_key="derived"):
@@ -239,6 +239,10 @@ class ShopQueries:
         """The same filter, through a field that the search defines."""
         spare = {"type": "long", "script": "emit(doc['stock'].value - 1)"}
         return {"post_filter": {"range": {"spare": {"lte": 0}}}, self.runtime_key: {"spare": spare}}
+
+    def _mixed(self, query):
+        order = self.rng.choice([self._sort, self._fields_first, self._collapse])
+        return order(query) | self._min_score(query) | self._post_filter(query) | {"from": 2}
 
     def _suggest(self, query):
         return {"suggest": {"fix": {"text": f"{self.word()}x", "term": {"field": "text"}}}}

@@ -111,7 +111,7 @@ def searched(reranker, body, policy, record):
         assert (
             negative
             or (policy in OTHER_TF and "child docs" in str(error))
-            or "only bound" in str(error)
+            or re.search("only bound|no one weight|inner_hits of nested", str(error))
         )
         record("refused", policy)
         return None
@@ -245,3 +245,31 @@ def assert_extras(store, response, body, policy):
                 inner = hit["inner_hits"]["parts"]["hits"]["hits"]
                 scores = sorted(expected.get(hit["_id"], []), reverse=True)
                 assert [part["_score"] for part in inner] == close(scores)
+
+
+@pytest.mark.parametrize("kind", [*ShopQueries.BODIES, "bool", "nested", "script"])
+def test_compare_explain_and_export_agree_with_search(client, store, kind):
+    reranker, queries = Reranker(client, store.name), store.queries(f"alike{kind}")
+    for policy in ["clipped", "epsilon", "raw"] * ROUNDS:
+        body = queries.body(kind) if kind in queries.BODIES else {"query": queries.of(kind)}
+        body = {key: value for key, value in body.items() if key != "from"} | {"size": 10}
+        print(policy, body)
+        ranking = searched(reranker, body, policy, lambda what, policy: None)
+        if not (ranking and ranking.exact):
+            continue
+        scores = close([hit.score for hit in ranking])
+        (query,) = reranker.compare([as_sent(body)], [policy]).comparison.evidence.queries
+        listed = [query.documents[at] for at in query.top[policy]]
+        assert [document.places[policy].score for document in listed] == scores
+        place = reranker.explain(as_sent(body), listed[-1].id, policy).places[policy]
+        first, last = place.tie or (place.rank, place.rank)
+        assert first <= len(listed) <= last and place.score == close(ranking[-1].score)
+        try:
+            export = reranker.export(policy, as_sent(body))
+        except UnsupportedError as error:
+            assert "Reranker.search" in str(error)
+            continue
+        weighted = export.steps[0].body | {"track_scores": True}
+        reply = client.search(index=store.name, body=weighted, search_type="dfs_query_then_fetch")
+        exported = [hit["_score"] - export.shift for hit in reply["hits"]["hits"]]
+        assert exported == pytest.approx(scores.expected, rel=1e-5, abs=2e-5 + 1e-6 * export.shift)

@@ -207,6 +207,20 @@ def test_a_later_page_of_a_negative_rescore_has_the_whole_searchs_max_score(clie
     assert later.to_response()["hits"]["total"]["value"] == total
 
 
+def test_a_comparison_keeps_the_size_on_which_a_narrow_rescore_depends(client, stores):
+    """The rescore lowers its hits, so any more that a shard is asked for overtake them."""
+    lowering = {"rescore_query": {"match_all": {"boost": 0.01}}, "score_mode": "multiply"}
+    body = {"query": MATCH, "size": 4, "rescore": {"window_size": 4, "query": lowering}}
+    twin = client.search(index=stores[1], body=body, search_type="dfs_query_then_fetch")
+    reranker = Reranker(client, stores[0])
+    deep = reranker.search(MATCH, "epsilon", size=20)[-1].id
+    report = reranker.compare([body], ["epsilon"], size=4, documents=[deep])
+    (query,) = report.comparison.evidence.queries
+    places = [query.documents[at].places["epsilon"] for at in query.top["epsilon"]]
+    assert [place.rank for place in places] == [1, 2, 3, 4]
+    assert [p.score for p in places] == pytest.approx([h["_score"] for h in twin["hits"]["hits"]])
+
+
 def test_a_search_template_is_rendered_by_the_engine(client, stores):
     source = {"query": {"match": {"text": "{{words}}"}}, "size": "{{size}}"}
     client.put_script(id=stores[0], body={"script": {"lang": "mustache", "source": source}})
@@ -259,7 +273,7 @@ def test_compare_explain_and_export_agree_with_the_twin(client, stores, body):
         pytest.approx(listed[-1].places["epsilon"].score),
         listed[-1].places["epsilon"].tie or len(listed),
     )
-    step = reranker.export("epsilon", body, size=30).steps[0]
+    step = reranker.export("epsilon", body).steps[0]
     exported = client.search(
         index=stores[0], body=step.body | {"track_scores": True}, search_type="dfs_query_then_fetch"
     )

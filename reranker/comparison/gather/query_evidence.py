@@ -52,10 +52,10 @@ class QueryGatherer:
 
     def run(self, id_: str, text: str) -> Plan[QueryEvidence]:
         snapshot, request, layout = self.snapshot, self.request, self.snapshot.layout
-        # One more than k shows whether a tie goes on.
-        prepared = yield from prepare(
-            snapshot, request.resized(request.size + 1), [*self.columns.values()]
-        )
+        # One more than k shows whether a tie goes on, but past a rescore's window it may overtake.
+        widest = max((stage.window for stage in request.rescorers), default=MAX_RANK)
+        size = request.size + (widest > request.size)
+        prepared = yield from prepare(snapshot, request.resized(size), [*self.columns.values()])
         original, paths = prepared.query.original, text_paths(prepared.query.source, layout)
         wide = SharedExplanations(snapshot, original, True, [*TITLES, *paths])
         native = SharedExplanations(snapshot, original, False, False) if layout.shards > 1 else wide
@@ -189,7 +189,10 @@ class QueryGatherer:
                     self.snapshot, deeper, scorer.policy, Asking(shared=scorer.shared)
                 )
             ).page
-        return page
+        top = {
+            key_of(c.hit): c for c in column.page[: self.request.size]
+        }  # as at the size asked for
+        return [*top.values(), *(c for c in page if key_of(c.hit) not in top)]
 
     def _standing(self, column: Ranked, candidate: Candidate) -> Plan[Standing | None]:
         try:
