@@ -50,14 +50,14 @@ def search(
 
 def _outcome(hybrid: Hybrid, policy: Policy, *, batched: bool) -> Plan[Outcome]:
     """A lone lexical leg that can be scored by name has two short cuts."""
-    outcome, in_msearch = None, batched or len(hybrid.legs) > 1
+    outcome = None
     if len(hybrid.lexical) == 1 and policy.only_reweights and not policy.scores_as_engine:
         ((leg, lexical),) = hybrid.lexical.items()
         if lexical.is_plain and not batched:
             outcome = yield from _in_one_search(hybrid, leg, policy)
         if lexical.is_plain and lexical.is_long and not outcome:
-            outcome = yield from _with_page_in_focus(hybrid, leg, policy, batched=in_msearch)
-    asking = Asking(_details(hybrid), batched=in_msearch)
+            outcome = yield from _with_page_in_focus(hybrid, leg, policy, batched=batched)
+    asking = Asking(_details(hybrid), batched=batched or len(hybrid.legs) > 1)
     return outcome or (yield from hybrid.under([policy], asking))[0]
 
 
@@ -84,8 +84,9 @@ def _with_page_in_focus(
     hybrid: Hybrid, leg: Leg, policy: Policy, *, batched: bool
 ) -> Plan[Outcome | None]:
     """None if a hit that was not checked reaches the page after all."""
-    focus = Focus(partial(_likely_page, hybrid, leg), _details(hybrid))
-    (outcome,) = yield from hybrid.under([policy], Asking(batched=batched, focus=focus))
+    details = {} if batched else _details(hybrid)  # without them, a batch shares its searches
+    focus = Focus(partial(_likely_page, hybrid, leg), details)
+    (outcome,) = yield from hybrid.under([policy], Asking(batched=True, focus=focus))
     shown = {hit.key for hit in outcome.hits[: hybrid.request.end]}
     return outcome if shown.isdisjoint(outcome.legs[leg].unchecked) else None
 
