@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reranker.cluster.plan import Json
 from reranker.query.tree import Leaf, constant_score, leaf_dsl
+from reranker.topk.bounding_query import MARGIN
 from reranker.topk.weighted_query import WeightedQuery
 from reranker.topk.weights import Weight
 
@@ -47,7 +48,8 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
     if len(rare) < least or too_long or ceiling == math.inf:
         return None
     absent = [leaf for leaf in query.expansion.leaves if leaf not in weights]
-    return Shortlist({"bool": {"should": [leaf_dsl(n, 1.0) for n in [*rare, *absent]]}}, ceiling)
+    having = {"bool": {"should": [leaf_dsl(n, 1.0) for n in [*rare, *absent]]}}
+    return Shortlist(having, ceiling * (1 + MARGIN))  # with k1 = 0, documents reach it and tie
 
 
 def still_counting(query: Json, counted: Json) -> Json:

@@ -30,6 +30,14 @@ def test_search_gives_the_true_top(client, forests, layout, kind):
         assert_same(ranking, forests.truth.ranking(query, rule), size=size)
 
 
+def test_a_tie_reaches_past_the_documents_with_the_rarest_terms(client, forests):
+    """With k1 = 0, one that has only the commoner terms scores all that those can give."""
+    options = {"fields": ["text", "title"], "type": "most_fields", "operator": "and"}
+    query, policy = {"multi_match": {"query": "oak ash yew"} | options}, "clipped(k1=0)"
+    ranking = Reranker(client, forests.one).search(query, policy)
+    assert_same(ranking, forests.truth.ranking(query, RULES[policy]))
+
+
 @pytest.mark.parametrize("kind", Queries.KINDS)
 def test_rerank_gives_every_hit_its_score(any_client, forests, kind):
     reranker = Reranker(any_client, forests.foreign)

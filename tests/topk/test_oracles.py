@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import pytest
 
@@ -196,12 +197,12 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
         bodies += [queries.body(kind) for kind in ShopQueries.BODIES]
     for body in bodies:
         print(body)
-        ours, truth = (one.search(as_sent(body), "epsilon") for one in (sampled, whole))
-        if ours.exact:
+        truth = searched(whole, body, "epsilon", lambda what, policy: None)
+        if truth and (ours := sampled.search(as_sent(body), "epsilon")).exact:
             exact += 1
             scores = {hit.id: hit.score for hit in truth}  # tied hits may change places
-            ordered = [scores.get(hit.id) for hit in ours if hit.score != ours[-1].score]
-            assert ordered == [hit.score for hit in truth[: len(ordered)]]
+            clear = [*takewhile(lambda hit, last=ours[-1]: hit.score != last.score, ours)]
+            assert [scores.get(hit.id) for hit in clear] == [h.score for h in truth[: len(clear)]]
     assert exact
 
 
@@ -224,11 +225,18 @@ def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
                 if scores is None or min(stage["window_size"] for stage in stages) < body["size"]:
                     reranker.search(body, policy)  # the oracle is silent, but it must not fail
                     continue
-                if policy != "raw":
+                # Shards pool a blended n with the rescore's, as no two searches do.
+                if len({*store.shards.values()}) > 1 and re.search("fuzz|cross|~", str(query)):
+                    if policy == "raw":
+                        continue
+                    size = min(stage["window_size"] for stage in stages)
+                    hits = store.hits(store.twin(policy), body | {"size": size})["hits"]
+                    scores = dict.fromkeys(scores, -math.inf) | {
+                        h["_id"]: h["_score"] for h in hits
+                    }
+                elif policy != "raw":
                     hits = store.hits(store.twin(policy), body | {"size": len(DOCUMENTS)})["hits"]
                     scores |= {h["_id"]: h["_score"] for h in hits if scores[h["_id"]] > -math.inf}
-                elif len({*store.shards.values()}) > 1 and re.search("fuzz|cross|~", str(query)):
-                    continue  # shards pool a blended n with the rescore's, as no two searches do
             if (ranking := searched(reranker, body, policy, record)) is not None:
                 assert_as_oracle(ranking, body, scores)
                 assert_extras(store, ranking.to_response(), body, policy)
