@@ -5,29 +5,39 @@ rules, and the hits then check it. Otherwise it is read from the explanations of
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from math import isclose
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, to_dsl, walk
+from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, boosted, to_dsl, walk
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.stats import probes, term_stats
 from reranker.stats.probes import within
 from reranker.stats.snapshot import Snapshot
+from reranker.topk import leaf_stats
 from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured, counting_field
 
 Term: TypeAlias = tuple[str, str]  # a field and a token
 _EXPLAINED_AT_ONCE = 100
 
 
+class Place(NamedTuple):
+    """A term as one part of an explanation has it."""
+
+    n: int
+    boost: float
+
+
 class Blend(NamedTuple):
     """A clause whose terms may borrow an n."""
 
     text: Text
+    boost: float  # of the clauses around it, which its leaves have taken on
     tree: Node
     leaves: list[Leaf]
     by_shard: Mapping[tuple[str, int], set[Term]]  # the terms that each shard expands it to
@@ -50,26 +60,25 @@ def blended(
         b._replace(leaves=[n for n in b.leaves if n in stats and stats[n].counts]) for b in blends
     ]
     uses = Counter(term for blend in blends for term in blend.terms)
-    for leaf in stats if several else ():
-        if not leaf.tokens and {field for field, _ in uses} & {*layout.fields_behind(leaf.field)}:
-            raise Unmeasured(leaf)
+    # A group may hold any term of its field, and shards count those even if it has no hit.
+    behind = {n: layout.fields_behind(n.field) for n in stats if several and not n.tokens}
+    groups = [group for group in behind if any(field in behind[group] for field, _ in uses)]
+    grouped = {field for group in groups for field in behind[group]}
     inside = {leaf for blend in blends for leaf in blend.leaves}
     outside = {(leaf.field, token) for leaf in stats if leaf not in inside for token in leaf.tokens}
-    shared = [term for term in uses if uses[term] > 1 or term in outside]
+    shared = [term for term in uses if uses[term] > 1 or term in outside or term[0] in grouped]
     possible: dict[Term, set[int]] = {}
-    for found in (yield from together([_of_clause(snapshot, blend) for blend in blends])):
-        for term, counts in found.items():
+    for own_counts in (yield from together([_of_clause(snapshot, b, stats) for b in blends])):
+        for term, counts in own_counts.items():
             possible.setdefault(term, set()).update(counts)
     for term in outside.intersection(shared):
         possible.setdefault(term, set()).add(snapshot.doc_freqs[term])
     if doubtful := [term for term in shared if several or len(possible.get(term, ())) > 1]:
-        places = Counter((leaf.field, *leaf.tokens) for leaf in stats)
-        boosts = {term: _boost(stats, term) for term in doubtful}
         for term, shown in (yield from _shown(snapshot, query, doubtful, nested=False)).items():
-            merged = len(shown) == 1 and np.isclose(shown[0][1], boosts.get(term, 0), rtol=1e-5)
-            if term in boosts and (several or merged or len(shown) == places[term]):
+            if several or _all_places(term, shown, stats, stats):
                 possible[term] = {n for n, _ in shown}
-    changed = {}
+    plans = [leaf_stats.pooled(snapshot, group, stats, query) for group in groups]
+    changed = dict(zip(groups, (yield from together(plans)), strict=True))
     for leaf, unblended in stats.items():
         similarity, own = unblended.similarity, unblended.counts
         if own and len(leaf.tokens) == 1 and (term := (leaf.field, leaf.tokens[0])) in possible:
@@ -82,21 +91,28 @@ def blended(
     return changed
 
 
-def _boost(stats: dict[Leaf, LeafStats], term: Term) -> float:
-    """What an explanation shows for a term whose places Lucene has merged into one."""
-    same = ((n, s) for n, s in stats.items() if (n.field, *n.tokens) == term)
-    return sum(leaf.boost * found.similarity.factor for leaf, found in same)
+def _all_places(
+    term: Term, shown: list[Place], leaves: Iterable[Leaf], stats: dict[Leaf, LeafStats]
+) -> bool:
+    """Whether a hit shows the term in each of these leaves. Lucene may merge some into one."""
+    same = [leaf for leaf in leaves if (leaf.field, *leaf.tokens) == term]
+    boost = sum(leaf.boost * stats[leaf].similarity.factor for leaf in same)
+    return len(shown) == len(same) or isclose(sum(p.boost for p in shown), boost, rel_tol=1e-5)
 
 
-def _of_clause(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, list[int]]]:
+def _of_clause(
+    snapshot: Snapshot, blend: Blend, stats: dict[Leaf, LeafStats]
+) -> Plan[dict[Term, list[int]]]:
     terms = blend.terms
     # Once a hit has refuted something, nothing is taken on trust.
     found = {} if not snapshot.trusts_cache or not terms else (yield from _by_rule(snapshot, blend))
     left = [term for term in terms if term not in found]
-    shown = yield from _shown(snapshot, to_dsl(blend.text), left, nested=True)
+    clause = boosted(to_dsl(blend.text), blend.boost)
+    shown = yield from _shown(snapshot, clause, left, nested=True)
     for leaf in blend.leaves if snapshot.layout.shards == 1 else ():
-        if 0 < len(shown.get(term := (leaf.field, leaf.tokens[0]), ())) < terms[term]:
-            raise Unmeasured(leaf)  # one of its places in the clause has not shown
+        places = shown.get(term := (leaf.field, leaf.tokens[0]), [])
+        if 0 < len(places) < terms[term] and not _all_places(term, places, blend.leaves, stats):
+            raise Unmeasured(leaf)
     measured = {term: [n for n, _ in places] for term, places in shown.items()}
     return measured | {term: [n] for term, n in found.items()}
 
@@ -172,12 +188,12 @@ def _by_shard(
 
 def _shown(
     snapshot: Snapshot, query: Json, terms: list[Term], *, nested: bool
-) -> Plan[dict[Term, list[tuple[int, float]]]]:
-    """The n and boost at each place that a term has in a hit. One that is in no hit cannot score.
+) -> Plan[dict[Term, list[Place]]]:
+    """The places that each term has in a hit. One that is in no hit cannot score.
 
     With `nested`, the query is one for the documents that hold the terms, not for their parents.
     """
-    found: dict[Term, list[tuple[int, float]]] = {}
+    found: dict[Term, list[Place]] = {}
     wanted = set(terms)
     while terms:
         choices = [snapshot.layout.term_query(*term) for term in terms]
@@ -199,10 +215,10 @@ def _shown(
     return found
 
 
-def _by_hit(terms: Terms, owners: list[int]) -> list[tuple[Term, list[tuple[int, float]]]]:
-    places: dict[tuple[int, Term], list[tuple[int, float]]] = {}
+def _by_hit(terms: Terms, owners: list[int]) -> list[tuple[Term, list[Place]]]:
+    places: dict[tuple[int, Term], list[Place]] = {}
     rows = zip(owners, terms.labels, terms.n.tolist(), terms.boost.tolist(), strict=True)
     for owner, (field, token, plain), n, boost in rows:
         if plain:
-            places.setdefault((owner, (field, token)), []).append((int(n), boost))
+            places.setdefault((owner, (field, token)), []).append(Place(int(n), boost))
     return [(term, found) for (_, term), found in places.items()]

@@ -33,7 +33,7 @@ from reranker.topk import leaf_stats
 from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
-from reranker.topk.rewritten import Rewritten, rewritten
+from reranker.topk.rewritten import Rewritten, may_blend, rewritten
 from reranker.topk.scoring_query import counting_every_field
 
 MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
@@ -112,8 +112,14 @@ def _with_stats(
     snapshot: Snapshot, source: Node, split: Node, found: dict[Text, Rewritten]
 ) -> Plan[Expansion]:
     layout = snapshot.layout
+    boosts: dict[Text, float] = {}
     pushed: dict[Text, Node] = {}
-    tree = _boosts_pushed_down(split, 1.0, found, pushed)
+
+    def terms_of(text: Text, boost: float) -> Node:
+        boosts[text], pushed[text] = boost, _boosts_pushed_down(found[text].tree, boost, terms_of)
+        return pushed[text]
+
+    tree = _boosts_pushed_down(split, 1.0, terms_of)
     leaves = _leaves(tree)
     if found and len(leaves) > MOST_LEAVES:
         sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
@@ -122,9 +128,8 @@ def _with_stats(
     blends = []
     for text, own in pushed.items():
         if by_shard := found[text].blended:
-            blends.append(
-                Blend(text, own, [n for n in _leaves(own) if len(n.tokens) == 1], by_shard)
-            )
+            terms = [leaf for leaf in _leaves(own) if len(leaf.tokens) == 1]
+            blends.append(Blend(text, boosts[text], own, terms, by_shard))
     original, counted = to_dsl(source), []
     if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
         # Counting a term as itself would take the place of its blended count.
@@ -133,7 +138,7 @@ def _with_stats(
         if any(leaf.clause for leaf in leaves) or any(map(_may_be_ruled_out, pushed.values())):
             counted = _to_count(snapshot, leaves, leaves)
         original = counting(original, _to_count(snapshot, leaves, unblended))
-    if found and any(isinstance(result.tree, Opaque) for result in found.values()):
+    if opaque := found and any(isinstance(result.tree, Opaque) for result in found.values()):
         original = counting_every_field(source, layout)
     try:
         stats = yield from leaf_stats.of(snapshot, leaves)
@@ -146,6 +151,9 @@ def _with_stats(
     if layout.shards > 1:
         groups = [group for result in found.values() for group in result.groups]
         index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
+    if opaque and any(map(may_blend, found)):
+        # A term's places may come to share one n, so the unseen ones cast doubt on every leaf.
+        tree, leaves, stats, counted = Opaque(original), [], {}, []
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
     return Expansion(
@@ -167,15 +175,12 @@ def _each_text(node: Node, change: Callable[[Text], Node]) -> Node:
     return rebuilt(node, lambda child: _each_text(child, change))
 
 
-def _boosts_pushed_down(
-    node: Node, boost: float, terms: dict[Text, Rewritten], pushed: dict[Text, Node]
-) -> Node:
-    """The tree with `terms` in the place of its texts. `pushed` gets what each has become."""
+def _boosts_pushed_down(node: Node, boost: float, terms_of: Callable[[Text, float], Node]) -> Node:
+    """The tree with its texts replaced by their terms."""
     if isinstance(node, Leaf) and boost == 1 and node.boost:
         return node
     if isinstance(node, Text):
-        pushed[node] = _boosts_pushed_down(terms[node].tree, boost, terms, pushed)
-        return pushed[node]
+        return terms_of(node, boost)
     if node is NEVER or node is NOTHING:
         return node
     if isinstance(node, Leaf) and node.boost * boost == 0:
@@ -190,7 +195,7 @@ def _boosts_pushed_down(
         if isinstance(node, Wrapper) and node.kind in ("boosting", "script_score"):
             options["boost"], boost = boost, 1.0  # the engine applies it to their result
         node = replace(node, options=options)
-    return rebuilt(node, lambda child: _boosts_pushed_down(child, boost, terms, pushed))
+    return rebuilt(node, lambda child: _boosts_pushed_down(child, boost, terms_of))
 
 
 def _as_constants(node: Node, leaves: set[Leaf]) -> Node:

@@ -1,6 +1,7 @@
 """The statistics that each leaf of a query is scored with."""
 
 import re
+from itertools import starmap
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.query.index_wide import NO_TERM, counting
 from reranker.query.tree import Leaf, leaf_dsl
+from reranker.scoring.forest import Terms
 from reranker.scoring.labels import label
 from reranker.stats import probes, term_stats
 from reranker.stats.probes import NO_IDF, Similarity, within
@@ -20,7 +22,7 @@ class Counts(Struct, frozen=True):
     """n for each IDF that a leaf adds up: one for a term, and one for each word of a phrase."""
 
     scored: tuple[int, ...]  # in the user's query
-    sent: tuple[int, ...]  # in a query for the leaf alone, where no n is blended
+    sent: tuple[int, ...]  # in a query of our leaves, where no n is blended
 
 
 class LeafStats(Struct, frozen=True):
@@ -51,7 +53,7 @@ def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
     by_field = dict(zip(tokens, similarities, strict=True))
     stats: dict[Leaf, LeafStats] = {}
     if groups:
-        found = yield from together([_synonyms(snapshot, group) for group in groups])
+        found = yield from together([_synonyms(snapshot, group, leaves) for group in groups])
         stats |= {g: s for g, s in zip(groups, found, strict=True) if not _scores_a_constant(s)}
     for leaf in leaves:
         n: tuple[int, ...] = ()
@@ -76,7 +78,7 @@ def are_index_wide(
         if leaf.synonyms and snapshot.layout.predictable(leaf.field):
             yield from term_stats.doc_freqs(snapshot, leaf.field, leaf.synonyms)
             n = max(snapshot.doc_freqs[leaf.field, member] for member in leaf.synonyms)
-            if any(counts.scored != (n,) for counts in found.counts):
+            if any(counts.sent != (n,) for counts in found.counts):
                 return False
     for group in groups:
         field, text, _ = label(group, 0, 0, snapshot.layout.colon_fields)
@@ -88,7 +90,7 @@ def are_index_wide(
         yield from term_stats.doc_freqs(snapshot, field, words)
         held = {snapshot.doc_freqs[field, word] for word in words} - {0}
         needed = {max(held, default=0)} if group.startswith("Synonym(") else held
-        shown = (set(c.scored) for g, s in stats.items() if not g.tokens for c in s.counts)
+        shown = (set(c.sent) for g, s in stats.items() if not g.tokens for c in s.counts)
         if any(counts <= held and not needed <= counts for counts in shown):
             return False
     return True
@@ -100,7 +102,7 @@ def _field(snapshot: Snapshot, field: str, tokens: list[str]) -> Plan[Similarity
     return (yield from probes.similarity(snapshot, field, held))
 
 
-def _synonyms(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
+def _synonyms(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafStats]:
     """A group has the n of its commonest member, on every shard that holds that one."""
     field, members = leaf.field, list(leaf.synonyms)
     if members and snapshot.trusts_cache and snapshot.layout.predictable(field):
@@ -113,26 +115,62 @@ def _synonyms(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
             alike = bool(by_shard[:, counts.index(n)].all())
         if alike and similarity and n:
             return LeafStats(similarity, (Counts((n,), (n,)),))
-    return (yield from _group(snapshot, leaf))
+    return (yield from _group(snapshot, leaf, leaves))
 
 
-def _group(snapshot: Snapshot, leaf: Leaf) -> Plan[LeafStats]:
+def _group(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafStats]:
     """A leaf whose terms only the engine knows shows them in a hit of each shard."""
-    query = counting_field(snapshot, leaf.field, within(snapshot, leaf.field, leaf_dsl(leaf, 1.0)))
-    body = probes.best_of_each_shard(snapshot, query, 1) | {"explain": True}
-    hits = probes.marked_hits(snapshot, (yield from probes.asked(snapshot, body)))
-    shown = [snapshot.verified([hit], opaque=True).forest.terms for hit in hits]
-    if (
-        len(
-            {description.rpartition(" in ")[0] for t in shown[:1] for description in t.descriptions}
-        )
-        > 1
-    ):
-        raise Unmeasured(leaf)
-    counts = {tuple(terms.n.astype(int).tolist()) for terms in shown}
+    shown = list((yield from _alone(snapshot, leaf, leaves)).values())
     if not shown:
         return ABSENT
-    return LeafStats(probes.similarity_of(shown[0]), tuple(Counts(n, n) for n in sorted(counts)))
+    if len(set(_names(shown[0]))) > 1:
+        raise Unmeasured(leaf)
+    counts = sorted({_counts(terms) for terms in shown})
+    return LeafStats(probes.similarity_of(shown[0]), tuple(Counts(n, n) for n in counts))
+
+
+def pooled(
+    snapshot: Snapshot, leaf: Leaf, stats: dict[Leaf, LeafStats], query: Json
+) -> Plan[LeafStats]:
+    """A group's statistics in a query whose other clauses may lend its terms another n."""
+    holders = {"post_filter": within(snapshot, leaf.field, leaf_dsl(leaf, 1.0))}
+    plans = [_alone(snapshot, leaf, list(stats)), _shown(snapshot, query, holders)]
+    alone, among = yield from together(plans)
+    counts = set()
+    for shard in alone.keys() & among.keys():
+        sent, name = _counts(alone[shard]), _names(alone[shard])[0]
+        rows = zip(_names(among[shard]), _counts(among[shard]), strict=True)
+        scored = tuple(n for its_name, n in rows if its_name == name)
+        if len(scored) < len(sent):
+            raise Unmeasured(leaf)
+        counts.add((scored[: len(sent)], sent))
+    ways = tuple(starmap(Counts, sorted(counts)))
+    return LeafStats(stats[leaf].similarity, ways or stats[leaf].counts)
+
+
+def _alone(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[dict[str, Terms]]:
+    """A shard that cuts a prefix short of a term counts it only if another leaf has it."""
+    query = within(snapshot, leaf.field, leaf_dsl(leaf, 1.0))
+    if snapshot.layout.shards > 1:
+        others = [leaf_dsl(n, 1.0) for n in leaves if n.field == leaf.field and n is not leaf]
+        query = counting(query, others)
+    return _shown(snapshot, counting_field(snapshot, leaf.field, query), {})
+
+
+def _shown(snapshot: Snapshot, query: Json, options: Json) -> Plan[dict[str, Terms]]:
+    """The terms of each shard's best hit."""
+    body = probes.best_of_each_shard(snapshot, query, 1) | options | {"explain": True}
+    hits = probes.marked_hits(snapshot, (yield from probes.asked(snapshot, body)))
+    return {hit["_shard"]: snapshot.verified([hit], opaque=True).forest.terms for hit in hits}
+
+
+def _names(terms: Terms) -> list[str]:
+    """The query that each term is part of, as Lucene prints it."""
+    return [description.rpartition(" in ")[0] for description in terms.descriptions]
+
+
+def _counts(terms: Terms) -> tuple[int, ...]:
+    return tuple(terms.n.astype(int).tolist())
 
 
 def counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:

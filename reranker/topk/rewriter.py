@@ -144,11 +144,11 @@ class Rewriter(Struct, frozen=True):
         inner = replace(self, zero=0.0, absent=1.0) if node.scripted else self
         child, shift, tight = inner.write(node.child)
         if node.scripted and (shift or not tight):
-            why = (
-                "would be given a negative _score" if shift else "reads a _score that we only bound"
-            )
+            why, advice = "reads a _score that we only bound", "plain terms in its query"
+            if shift:
+                why, advice = "would be given a negative _score", "a policy such as clipped"
             raise UnsupportedError(
-                f"The script in {node.kind} {why} under this policy. Use a policy such as clipped, "
+                f"The script in {node.kind} {why} under this policy. Use {advice}, "
                 "or a function_score whose script leaves _score to boost_mode."
             )
         wrapped = wrapper_dsl(node, child)

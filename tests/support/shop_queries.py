@@ -24,6 +24,7 @@ class ShopQueries:
         *TEXT_KINDS,
         "combined_fields",
         "bool",
+        "same_words",
         "function_score",
         "boosting",
         "nested",
@@ -170,6 +171,21 @@ class ShopQueries:
             "bool": clauses
             | self.maybe(must=[self.match()], filter=[in_stock], must_not=[in_stock])
         }
+
+    def same_words(self):
+        """One text in clauses of several kinds, which then share their terms."""
+        text, field = self.words(2, 3), self.rng.choice(["text", "text", "syn"])
+        prefix = {"query": text[:-1]} | self.maybe(max_expansions=[4])
+        clauses = [
+            {"match": {field: text}},
+            {"match": {field: {"query": text, "fuzziness": self.rng.choice([1, "AUTO"])}}},
+            {"match_phrase": {field: {"query": text, "slop": 3}}},
+            {"match_phrase_prefix": {field: prefix}},
+            {"match_bool_prefix": {field: prefix}},
+            {"multi_match": {"query": text, "type": "cross_fields", "fields": [field, "title^2"]}},
+        ]
+        some = self.rng.sample(clauses, self.rng.randint(2, 3))
+        return self.rng.choice([{"bool": {"should": some}}, {"dis_max": {"queries": some}}])
 
     def function_score(self):
         mode = self.rng.choice(["multiply", "multiply", "sum", "avg", "max", "min"])

@@ -169,6 +169,48 @@ def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
                 assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
 
+FUZZY = {"fuzzy": {"text": "rare"}}
+TWICE = {"query": "oak oak", "type": "cross_fields", "fields": ["text", "title^2"]}
+SHARING = {
+    "a prefix with no hit": [FUZZY, {"match_phrase_prefix": {"text": "rare6 e"}}],
+    "a prefix": [
+        {"fuzzy": {"text": {"value": "yelm", "fuzziness": 2}}},
+        {"match_phrase_prefix": {"text": "yew el"}},
+    ],
+    "synonyms": [{"fuzzy": {"syn": {"value": "yak", "fuzziness": 2}}}, {"match": {"syn": "yew"}}],
+    "a repeated word": [{"multi_match": TWICE}],
+}
+
+
+@pytest.mark.parametrize("clauses", SHARING.values(), ids=SHARING)
+def test_clauses_that_share_a_blended_term_keep_a_tight_bound(client, store, clauses):
+    """A script over _score is refused under any other."""
+    words = {"bool": {"should": clauses, "filter": {"range": {"stock": {"gte": 1}}}, "boost": 3}}
+    for query in words, {"script_score": {"query": words, "script": {"id": STORED_SCRIPT}}}:
+        for policy in "clipped", "epsilon":
+            body = {"query": query, "size": 10}
+            ranking = Reranker(client, store.name).search(body, policy)
+            assert_as_oracle(ranking, body, store.scores(query, policy))
+
+
+@pytest.mark.parametrize("other", [FUZZY, {"match": {"text": "rare9 rare8 rare59 rare58"}}])
+@pytest.mark.parametrize("most", [3, 50])
+def test_a_prefix_that_is_cut_short_may_share_a_term(client, store, other, most):
+    prefix = {"match_phrase_prefix": {"text": {"query": "oak rare", "max_expansions": most}}}
+    body = {"query": {"bool": {"should": [other, prefix]}}, "size": 30}
+    for policy in "clipped", "classic", "raw":
+        ranking = Reranker(client, store.name).search(body, policy)
+        assert_as_oracle(ranking, body, store.scores(body["query"], policy))
+
+
+def test_a_clause_that_stays_whole_may_share_a_blended_term(client, store, monkeypatch):
+    monkeypatch.setattr("reranker.topk.expansion.MOST_LEAVES", 8)
+    body = {"query": {"bool": {"should": [FUZZY, {"match": {"text": "rare1 rare6"}}]}}, "size": 5}
+    for policy in "clipped", "epsilon":
+        ranking = Reranker(client, store.name).search(body, policy)
+        assert_as_oracle(ranking, body, store.scores(body["query"], policy))
+
+
 @pytest.mark.parametrize("policy", ["clipped", "epsilon", "raw"])
 def test_a_batch_ranks_as_on_a_twin(client, store, policy, record):
     reranker, queries = Reranker(client, store.name), store.queries(f"batch{policy}")
