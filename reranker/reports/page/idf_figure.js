@@ -1,5 +1,5 @@
 // Each policy's IDF against the share of documents that hold a term, with the query's terms on it.
-const LABEL_HEIGHT = 13;
+const LABEL_HEIGHT = 15;
 
 function idfFigure(query, column) {
   const deciding = query.terms[query.diffs[column].term];
