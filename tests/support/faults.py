@@ -88,7 +88,7 @@ def rejected_shard(call, forward):
 def unsteady(call, forward):
     """Outside a point in time, every ranking seems to come from an index with one more shard."""
     reply = forward(call)
-    if b'"query"' not in call.body or b'"pit":' in call.body:
+    if b'"query"' not in call.body or b'"pit":' in call.body or b"match_none" in call.body:
         return reply
     data = reply.json()
     for search in data.get("responses", [data]):
