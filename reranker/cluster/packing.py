@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from reranker.cluster.plan import Alone, Json, Merged, Plan, Request
+from reranker.cluster.plan import NAMED_SCORES, Alone, Json, Merged, Plan, Request
 from reranker.cluster.replies import BUSY, GATEWAY, complete
 from reranker.errors import EngineError
 
@@ -14,7 +14,7 @@ from reranker.errors import EngineError
 MOST_SEARCHES = 100
 MOST_HITS = 1_000
 # An _msearch takes these only in its URL, for all its searches.
-_IN_THE_URL = ("include_named_queries_score", "typed_keys")
+_IN_THE_URL = (*NAMED_SCORES, "typed_keys")
 _LONGEST_FILTER = 3_000  # bytes; the engines take 4,096 for a whole URL
 
 _Params = tuple[tuple[str, str], ...]
@@ -29,12 +29,17 @@ def answers(steps: list[Request | Alone | Merged]) -> Plan[list[Any]]:
     vectors: dict[_Params, dict[Hashable, list[Json]]] = {}
     needs: dict[_Params, list[tuple[str, ...]]] = {}
     merged: dict[Hashable, dict[Hashable, Merged]] = {}
+    packed = (step for step in steps if isinstance(step, Request) and step.packs)
+    naming = NAMED_SCORES if any(NAMED_SCORES.keys() & s.params.keys() for s in packed) else {}
     for number, step in enumerate(steps):
         key: Hashable = number
         match step:
-            case Request(endpoint="_search"):
-                shared = tuple(pair for pair in step.params.items() if pair[0] in _IN_THE_URL)
-                key = shared, (lines := _lines(step))
+            case Request(endpoint="_search", packs=True):
+                lines = _lines(step)
+                # Asking for named scores does nothing to a search that has no names.
+                wished = {**step.params, **({} if b'"_name"' in lines else naming)}
+                shared = tuple((name, wished[name]) for name in _IN_THE_URL if name in wished)
+                key = shared, lines
                 searches.setdefault(shared, {})[lines] = step
             case Request(endpoint="_mtermvectors", body={"docs": documents}):
                 vectors.setdefault(tuple(step.params.items()), {})[key] = documents

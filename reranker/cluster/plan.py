@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
+NAMED_SCORES = {"include_named_queries_score": "true"}
 
 
 @dataclass(slots=True)
@@ -24,6 +25,7 @@ class Request:
     body: Json | bytes | None = None
     params: Mapping[str, str] = field(default_factory=dict)
     needs: tuple[str, ...] = ()  # `filter_path`s, outside which a batch may cut the reply
+    packs: bool = True  # a search may share an _msearch
 
     @property
     def path(self) -> str:

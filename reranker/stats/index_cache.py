@@ -112,6 +112,7 @@ class IndexCache:
         self.preference = f"reranker-{secrets.token_hex(4)}"
         # Each holds until the engine shows otherwise.
         self.names_scores = self.runs_scripts = self.copies_agree = True
+        self.keeps_to_k = True  # a knn query may instead give ef_search hits, or k for each segment
         self.fusions: Cache[Hashable, bool] = Cache(FIELDS)  # whether the engine confirmed each
         self._state: IndexState | None = None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from reranker.cluster.plan import Json, Plan, Request
+from reranker.cluster.plan import NAMED_SCORES, Json, Plan, Request
 from reranker.errors import EngineError, RejectedQueryError
 from reranker.query.index_wide import NEVER
 from reranker.query.tree import MATCH_ALL, without
@@ -16,7 +16,6 @@ from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexStat
 from reranker.stats.layout import Layout
 
 KEEP_ALIVE = "2m"
-NAMED_SCORES = {"include_named_queries_score": "true"}
 _SMALL_INDEX = 8_000  # documents
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
 _WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
@@ -110,6 +109,8 @@ class Snapshot(Struct, eq=False):
             request = Request("POST", "_search", "", body, params)
         else:
             request = Request("POST", "_search", self.name, body, params | self.copies)
+        if layout.is_opensearch:  # whose _msearch names no scores
+            request.packs = NAMED_SCORES.keys().isdisjoint(params)
         self._under_way += 1
         try:
             reply: Json = yield request

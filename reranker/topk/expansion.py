@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from msgspec import Struct
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from reranker.cluster.batch import together
@@ -34,7 +33,7 @@ from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
 from reranker.topk.rewritten import Rewritten, may_blend, rewritten
-from reranker.topk.scoring_query import counting_every_field
+from reranker.topk.scoring_query import counting_every_field, has_names
 
 MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
 
@@ -60,7 +59,7 @@ class Expansion(Struct, frozen=True):
     @property
     def named_clauses(self) -> list[Json]:
         """What a search must hold for its hits to report the user's own `_name`s."""
-        return [self.original] if b'"_name"' in encode(self.original) else []
+        return [self.original] if has_names(self.original) else []
 
     def at_least(self, query: Json, least: float) -> Json:
         """A filter for the documents that the query gives at least that score."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from reranker.cluster.batch import together
-from reranker.cluster.plan import Json, Plan
+from reranker.cluster.plan import NAMED_SCORES, Json, Plan
 from reranker.errors import UnsupportedError
 from reranker.query.body import (
     BY_SCORE,
@@ -20,7 +20,7 @@ from reranker.query.parser import listed, number, objects
 from reranker.query.tree import constant_score
 from reranker.scoring.rescoring import Key, key_of
 from reranker.stats.documents import any_of
-from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
+from reranker.stats.snapshot import IndexChanged
 from reranker.topk import rescore
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.candidate import Candidate, matches, ordered

@@ -19,6 +19,7 @@ from reranker.topk.hybrid import Hybrid, Outcome, contenders, fused_hits
 from reranker.topk.legs import MOST_WITH_DETAILS, LegHits
 from reranker.topk.ranked import Asking
 from reranker.topk.retrievers import Leg
+from reranker.topk.scoring_query import has_names, with_names_of
 from reranker.topk.summaries import typed_keys_params
 
 _MATCHES = frozenset(("inner_hits", "matched_queries"))
@@ -67,11 +68,13 @@ def _in_one_search(hybrid: Hybrid, leg: Leg, policy: Policy) -> Plan[Outcome | N
     size = min(lexical.size, lexical.parent.window)  # a sum's neighbours are all scored anyway
     if len(others) != 1 or size > MOST_WITH_DETAILS or not hybrid.snapshot.is_small:
         return None
-    if not (rider := hybrid.legs[other := others.pop()].as_rider()):
+    index_cache = hybrid.snapshot.index_cache
+    if not (index_cache.keeps_to_k and (rider := hybrid.legs[other := others.pop()].as_rider())):
         return None
     lexical.read_to(size)
     yield from lexical.prepare([policy])
     found = yield from lexical.under(policy, Asking(_details(hybrid), rider=rider))
+    index_cache.keeps_to_k = len(rider.hits) <= rider.k
     if len(rider.found) >= rider.k:
         hits = [candidate.hit for candidate in rider.found.values()][: hybrid.legs[other].size]
         hybrid.fixed[other] = replace(LegHits.of(hits), detailed=hits)
@@ -108,9 +111,12 @@ def _dressed(hybrid: Hybrid, outcome: Outcome, keys: list[Key]) -> Plan[tuple[Js
     """A reply without its hits, and these hits with the details that the search asks for."""
     request, snapshot, legs = hybrid.request, hybrid.snapshot, outcome.legs.values()
     replies = [leg.reply for leg in legs if leg.reply]
-    found = by_key(hit for leg in legs for hit in leg.detailed)
+    # A hit may match a named clause though it is not among that leg's hits.
+    named = [leg.body["query"] for leg in hybrid.lexical.values() if has_names(leg.body["query"])]
+    found = {} if named else by_key(hit for leg in legs for hit in leg.detailed)
     if (missing := [key for key in keys if key not in found]) or not replies:
-        body = among(snapshot, missing) | _details(hybrid) | {"track_total_hits": False}
+        body: Json = among(snapshot, missing) | _details(hybrid) | {"track_total_hits": False}
+        body["query"] = with_names_of(named, body["query"]) if named else body["query"]
         replies = [(yield from snapshot.search(body, index_wide=False, checking_version=True))]
         found |= by_key(replies[0]["hits"]["hits"])
     if not all(key in found for key in keys):

@@ -6,10 +6,9 @@ OpenSearch's `_msearch` names no scores, so a batch first finds its hits and the
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from reranker.cluster.plan import Json, Merged, Plan
+from reranker.cluster.plan import NAMED_SCORES, Json, Merged, Plan
 from reranker.scoring.rescoring import Key
 from reranker.stats.documents import among, any_of, by_key
-from reranker.stats.snapshot import NAMED_SCORES
 from reranker.topk.named_scores import NamedScores, naming
 
 # A search tries each name on each of its hits, and an engine may allow only 1,024 clauses.

@@ -13,11 +13,11 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from reranker.cluster.plan import Json, Plan
+from reranker.cluster.plan import NAMED_SCORES, Json, Plan
 from reranker.query.tree import Node, without
 from reranker.scoring.rescoring import Verified, denoised, key_of
 from reranker.stats import fetch_policy_stats
-from reranker.stats.snapshot import NAMED_SCORES, IndexChanged
+from reranker.stats.snapshot import IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.candidate import Candidate, matches
 from reranker.topk.combination import Combination
@@ -130,7 +130,7 @@ class OneTrip:
         reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES, rider)
         if rider:
             if len(hits) < self.wanted and self.last is not None:
-                raise NoFit  # some of OpenSearch's vector engines give k hits for each segment
+                raise NoFit  # the rider has taken more than its k places
             rider.found = scorer.from_names(named, rider.hits)
         candidates = [*matches(scorer.from_names(named, hits)).values()]
         if len(candidates) < len(hits):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from reranker.cluster.plan import Json
@@ -54,6 +55,10 @@ def counting_every_field(tree: Node, layout: Layout) -> Json:
     fields = {name for node in walk(tree) for name in fields_named(node, layout)}
     scoring = sorted(name for name in fields if layout.fields[name].has_term_vectors)
     return counting(to_dsl(tree), [layout.term_query(name, NO_TERM) for name in scoring])
+
+
+def has_names(query: Json) -> bool:
+    return b'"_name"' in encode(query)
 
 
 def with_names_of(other: Json | list[Json], query: Json) -> Json:

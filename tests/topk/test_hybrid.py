@@ -140,29 +140,46 @@ def test_only_the_page_of_a_long_leg_is_fetched_and_checked(engine_url, built, l
     assert all(f'"{hit.id}"'.encode() in page.body for hit in ranking)
 
 
+def beside_knn(client, legs, query, form):
+    if form == "sum":
+        return {"query": query, "knn": KNN}
+    if form == "hybrid" and vectors.is_opensearch(client):
+        return hybrid(queries=[query, {"knn": {"vector": {"vector": POINT, "k": 20}}}])
+    return rrf(legs, retrievers=[{"standard": {"query": query}}, legs.retriever])
+
+
 @pytest.mark.parametrize("form", ["rrf", "sum", "hybrid"])
-def test_short_legs_on_a_small_index_take_one_search(
+def test_short_legs_on_a_small_index_take_one_request(
     engine_url, client, built, legs, monkeypatch, form
 ):
     if not vectors.has_vectors(client):
         pytest.xfail("needs the k-NN plugin")
     monkeypatch.setattr("reranker.stats.index_cache.LEASE_SECONDS", 60)
-    named = {"match": {"text": {"query": "oak elm yew", "_name": "words"}}}
-    body = {"query": named, "knn": KNN}
-    if form == "rrf" or not vectors.is_opensearch(client):
-        body = rrf(legs, retrievers=[{"standard": {"query": named}}, legs.retriever])
-    elif form == "hybrid":
-        body = hybrid(queries=[named, {"knn": {"vector": {"vector": POINT, "k": 20}}}])
+    body = beside_knn(client, legs, MATCH, form)
     with proxy(engine_url) as front, connect(front.url) as through:
         papers = Reranker(through, built[1])
         (batched,) = papers.search_many([body], "classic")
+        papers.search(body, "classic")
         front.calls.clear()
         ranking = papers.search(body, "classic")
-    assert len(front.calls) == 1
+    # OpenSearch 2 gives ef_search neighbours, which leave no room for the other leg.
+    crowded = client.info()["version"]["number"].startswith("2.") and form != "hybrid"
+    deep = form == "sum" and not vectors.is_opensearch(client)  # it reads three pages of the query
+    assert len(front.calls) == 1 + (crowded or deep)
     assert [*map(repr, ranking)] == [*map(repr, batched)]
     for hit in ranking.to_response()["hits"]["hits"]:
         assert hit["_source"]["text"] == SOURCES[hit["_id"]]["text"]
-        assert hit.get("matched_queries", []) == ["words"] * (hit["_id"] in legs.lexical("classic"))
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+@pytest.mark.parametrize("form", ["rrf", "sum", "hybrid"])
+def test_a_hit_has_the_names_that_it_matches_in_any_leg(client, built, legs, form, shards):
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    named = {"match": {"text": {"query": "oak elm yew", "_name": "words"}}}
+    ranking = Reranker(client, built[shards]).search(beside_knn(client, legs, named, form))
+    for hit in ranking.to_response()["hits"]["hits"]:
+        assert hit.get("matched_queries", []) == ["words"] * (hit["_id"] in legs.lexical("clipped"))
 
 
 @pytest.mark.parametrize("words", ["oak elm yew", "nowhere"])
