@@ -1,11 +1,11 @@
 """A hybrid `search` against its legs sent plain in one `_msearch`.
 
-`python -m benchmarks.hybrid URL` needs an engine with vectors, and the `embeddings` extra. It
-builds the index of docs/examples/scifact_hybrid.py there.
+`python -m benchmarks.hybrid URL [POLICY ...]` needs an engine with vectors, and the `embeddings`
+extra. It builds the index of docs/examples/scifact_hybrid.py there.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from opensearchpy import OpenSearch
@@ -23,7 +23,7 @@ WARM_UP = 150
 DETAILS = {"_source": ["text"]}
 
 
-def rows(client: OpenSearch) -> Iterator[list[str]]:
+def rows(client: OpenSearch, policies: Sequence[str]) -> Iterator[list[str]]:
     texts = list(read_queries(DATA / "scifact" / "queries.jsonl").values())
     claims = list(zip(texts, embed(texts), strict=True))
     opensearch = "OpenSearch" in client.info()["tagline"]
@@ -47,20 +47,21 @@ def rows(client: OpenSearch) -> Iterator[list[str]]:
         papers.search(body | DETAILS, policy)
 
     for form, window in [("rrf", 10), ("rrf", 50), ("rrf", 100), ("knn", 10), ("knn", 50)]:
-        ways = {p: partial(ours, Reranker(client, INDEX), p, form, window) for p in POLICIES}
+        ways = {p: partial(ours, Reranker(client, INDEX), p, form, window) for p in policies}
         ways["plain"] = partial(plain, window)
         interleaved(ways, claims[:WARM_UP])
         times = interleaved(ways, claims[WARM_UP:])
         seen = interleaved(ways, [(reordered(text), vector) for text, vector in claims[WARM_UP:]])
-        against = [ratios(t[policy], t["plain"]) for t in (times, seen) for policy in POLICIES]
-        alone = ratios(times["clipped requests"], times["plain"])
+        against = [ratios(t[policy], t["plain"]) for t in (times, seen) for policy in policies]
+        alone = ratios(times[f"{policies[0]} requests"], times["plain"])
         yield [f"`{form}`", str(window), milliseconds(times["plain"]), *against, alone]
 
 
 if __name__ == "__main__":
+    policies = sys.argv[2:] or POLICIES
     engine = OpenSearch(sys.argv[1], timeout=600, transport_class=TimedTransport)
     if not engine.indices.exists(index=INDEX):
         build(engine, INDEX, DATA / "scifact")
-    columns = (f"`{policy}`, {words}" for words in ("new", "seen") for policy in POLICIES)
-    header = ["form", "window", "legs, ms", *columns, "`clipped`, new requests"]
-    table("A hybrid `search`, as a multiple of its legs", header, rows(engine))
+    columns = (f"`{policy}`, {words}" for words in ("new", "seen") for policy in policies)
+    header = ["form", "window", "legs, ms", *columns, f"`{policies[0]}`, new requests"]
+    table("A hybrid `search`, as a multiple of its legs", header, rows(engine, policies))
