@@ -253,6 +253,8 @@ class ShopQueries:
 
     def _runtime(self, query):
         """The same filter, through a field that the search defines."""
+        if self.runtime_key == "runtime_mappings":  # with no script, it reads the source
+            return self._post_filter(query) | {self.runtime_key: {"stock": {"type": "long"}}}
         spare = {"type": "long", "script": "emit(doc['stock'].value - 1)"}
         return {"post_filter": {"range": {"spare": {"lte": 0}}}, self.runtime_key: {"spare": spare}}
 

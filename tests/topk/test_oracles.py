@@ -1,9 +1,13 @@
-"""`search` gives what the engine would, were its similarity the policy's: on seeded bodies."""
+"""`search` gives what the engine would, were its similarity the policy's: on seeded bodies.
+
+Where a policy can have no twin index, the oracle is each match's explanation with the IDF swapped.
+"""
 
 import math
 import os
 import re
 import uuid
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -11,8 +15,9 @@ import pytest
 
 from reranker import Reranker, UnsupportedError
 from tests.support import by_hand
-from tests.support.brute_force import BruteForce, Rule, many, raw
+from tests.support.brute_force import IDFS, BruteForce, Rule, many
 from tests.support.corpora import has_factor
+from tests.support.servers.plugin import has_painless
 from tests.support.shop_queries import (
     STORED_SCRIPT,
     STORED_TEMPLATE,
@@ -20,13 +25,23 @@ from tests.support.shop_queries import (
     ShopQueries,
     as_sent,
 )
-from tests.support.twins import SCRIPTS, make_shop, shop, with_every_field_counted
+from tests.support.twins import (
+    FIELDS,
+    SCRIPTS,
+    make_shop,
+    mean_idf,
+    shop,
+    texts_of,
+    with_every_field_counted,
+)
 
 ROUNDS = int(os.environ.get("RERANKER_TEST_ROUNDS", "1"))  # more, for a longer hunt
 SEED = os.environ.get("RERANKER_TEST_SEED", "")
 DOCUMENTS = shop()
 PARTS = {f"{id}/{at}": p for id, d in DOCUMENTS.items() for at, p in enumerate(d["parts"])}
 OTHER_TF = ("clipped(k1=2, b=0.4)", "bm25+")
+# By N, which tells the fields apart in an explanation. Two that share it hold the same texts.
+MEANS = {len(texts): mean_idf(texts) for texts in (texts_of(DOCUMENTS, f) for f in FIELDS)}
 
 
 def close(value):
@@ -37,7 +52,12 @@ def close(value):
 class Shop:
     client: object
     name: str
+    twins: tuple  # their policies; an engine without Painless has none
     shards: dict = field(default_factory=dict)  # by id
+
+    @property
+    def policies(self):
+        return [*(p for p in SCRIPTS if self.twins or p not in OTHER_TF), "raw"]
 
     def hits(self, index, body):
         body = {"_source": False} | body | {"query": with_every_field_counted(body["query"])}
@@ -46,6 +66,8 @@ class Shop:
         ]
 
     def queries(self, seed):
+        if seed.endswith("script") and not self.twins:
+            pytest.xfail("needs the module lang-painless")
         opensearch = "distribution" in self.client.info()["version"]
         seed = f"{SEED}{seed}{len({*self.shards.values()})}"
         return ShopQueries(seed, "derived" if opensearch else "runtime_mappings")
@@ -55,21 +77,25 @@ class Shop:
 
     def scores(self, query, policy):
         """Of every match."""
-        if policy != "raw":
+        if policy in self.twins:
             hits = self.hits(self.twin(policy), {"query": query, "size": len(DOCUMENTS)})["hits"]
             return {hit["_id"]: hit["_score"] for hit in hits}
         if "nested" in query:
-            return self._nested(query["nested"])
+            return self._nested(query["nested"], policy)
         clauses = query.get("bool", {}).get("should", ())
         if any("nested" in clause for clause in clauses):
             parts = [self.scores(clause, policy) for clause in clauses]
             return {id: sum(p.get(id, 0) for p in parts) for id in set().union(*parts)}
         hits = self.hits(self.name, {"query": query, "size": len(DOCUMENTS), "explain": True})
-        return {hit["_id"]: by_hand.by_hand(hit["_explanation"], raw) for hit in hits["hits"]}
+        formula = IDFS[policy.partition("(")[0]]
+        return {
+            hit["_id"]: by_hand.by_hand(hit["_explanation"], lambda n, N: formula(n, N, MEANS[N]))
+            for hit in hits["hits"]
+        }
 
     def children(self, options, policy):
         """The scores of each document's matching parts."""
-        if policy != "raw":
+        if policy in self.twins:
             body = {"query": {"nested": options}, "size": len(DOCUMENTS)}
             return {
                 hit["_id"]: [part["_score"] for part in hit["inner_hits"]["parts"]["hits"]["hits"]]
@@ -78,24 +104,26 @@ class Shop:
         truth = BruteForce(PARTS, ["text"], has_factor(self.client))
         children = {}
         query = {"match": {"text": options["query"]["match"]["parts.text"]}}
-        for id, score in truth.scores(query, Rule("raw")).items():
+        for id, score in truth.scores(query, Rule(policy.partition("(")[0])).items():
             children.setdefault(id.partition("/")[0], []).append(score)
         return children
 
-    def _nested(self, options):
-        children = self.children(options, "raw")
+    def _nested(self, options, policy):
+        children = self.children(options, policy)
         mode = {"sum": sum, "max": max, "min": min, "avg": lambda some: sum(some) / len(some)}
         return {id: mode[options["score_mode"]](scores) for id, scores in children.items()}
 
 
 @pytest.fixture(scope="module", params=[1, 3], ids=["one-shard", "three-shards"])
-def store(request, client):
-    store = Shop(client, f"test-{uuid.uuid4().hex[:12]}")
-    script = {"lang": "painless", "source": "_score * doc['stars'].value + 1"}
-    client.put_script(id=STORED_SCRIPT, body={"script": script})
-    client.put_script(id=STORED_TEMPLATE, body={"script": {"lang": "mustache", "source": TEMPLATE}})
+def store(request, engine_url, client):
+    store = Shop(client, f"test-{uuid.uuid4().hex[:12]}", tuple(SCRIPTS) * has_painless(engine_url))
+    if store.twins:
+        script = {"lang": "painless", "source": "_score * doc['stars'].value + 1"}
+        template = {"lang": "mustache", "source": TEMPLATE}
+        client.put_script(id=STORED_SCRIPT, body={"script": script})
+        client.put_script(id=STORED_TEMPLATE, body={"script": template})
     made = [make_shop(client, store.name, DOCUMENTS, request.param)]
-    made += [make_shop(client, store.twin(p), DOCUMENTS, request.param, p) for p in SCRIPTS]
+    made += [make_shop(client, store.twin(p), DOCUMENTS, request.param, p) for p in store.twins]
     body = {"query": {"match_all": {}}, "size": len(DOCUMENTS), "explain": True}
     store.shards = {hit["_id"]: hit["_shard"] for hit in store.hits(store.name, body)["hits"]}
     yield store
@@ -108,7 +136,7 @@ def searched(reranker, body, policy, record):
         ranking = reranker.search(as_sent(body), policy)
     except UnsupportedError as error:
         print(error)
-        negative = policy == "raw" and "negative _score" in str(error)
+        negative = policy == "raw" and re.search("negative _score|runs no scripts", str(error))
         assert (
             negative
             or (policy in OTHER_TF and "child docs" in str(error))
@@ -123,9 +151,9 @@ def searched(reranker, body, policy, record):
 @pytest.fixture
 def record(record_property):
     """Counts the checks, for `--junitxml`."""
-    counts = {}
-    yield lambda what, policy: counts.update({what: counts.get(what, 0) + 1})
-    assert counts["checked"] > 2 * counts.get("inexact", 0)
+    counts = Counter()
+    yield lambda what, policy: counts.update([what])
+    assert not counts or counts["checked"] > 2 * counts["inexact"]  # none if it has failed at once
     for what, count in counts.items():
         record_property(what, count)
 
@@ -162,7 +190,7 @@ def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
     for _ in range(4 * ROUNDS):
         body = {"query": queries.of(kind), "size": queries.rng.choice([1, 10, 10, 30])}
         # The engine runs combined_fields only with BM25 itself, so it has no twin.
-        for policy in ["raw"] if kind == "combined_fields" else [*SCRIPTS, "raw"]:
+        for policy in ["raw"] if kind == "combined_fields" else store.policies:
             print(policy, body)
             ranking = searched(reranker, body, policy, record)
             if ranking is not None and not (kind == "script" and policy == "raw"):
@@ -186,7 +214,8 @@ SHARING = {
 def test_clauses_that_share_a_blended_term_keep_a_tight_bound(client, store, clauses):
     """A script over _score is refused under any other."""
     words = {"bool": {"should": clauses, "filter": {"range": {"stock": {"gte": 1}}}, "boost": 3}}
-    for query in words, {"script_score": {"query": words, "script": {"id": STORED_SCRIPT}}}:
+    scripted = {"script_score": {"query": words, "script": {"id": STORED_SCRIPT}}}
+    for query in [words, scripted] if store.twins else [words]:
         for policy in "clipped", "epsilon":
             body = {"query": query, "size": 10}
             ranking = Reranker(client, store.name).search(body, policy)
@@ -236,7 +265,8 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
         bodies += [
             {"query": queries.of(k)} for k in ("match", "bool", "function_score", "boosting")
         ]
-        bodies += [queries.body(kind) for kind in ShopQueries.BODIES]
+        kinds = (k for k in ShopQueries.BODIES if store.twins or k != "template")
+        bodies += map(queries.body, kinds)
     for body in bodies:
         print(body)
         truth = searched(whole, body, "epsilon", lambda what, policy: None)
@@ -256,7 +286,7 @@ def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
         query = body["query"]
         if standard := body.get("retriever", {}).get("standard"):
             query = {"bool": {"must": standard["query"], "filter": standard["filter"]}}
-        for policy in [*SCRIPTS, "raw"]:
+        for policy in store.policies:
             print(policy, body)
             scores = store.scores(query, policy)
             if stages := many(body.get("rescore")):
@@ -269,14 +299,14 @@ def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
                     continue
                 # Shards pool a blended n with the rescore's, as no two searches do.
                 if len({*store.shards.values()}) > 1 and re.search("fuzz|cross|~", str(query)):
-                    if policy == "raw":
+                    if policy not in store.twins:
                         continue
                     size = min(stage["window_size"] for stage in stages)
                     hits = store.hits(store.twin(policy), body | {"size": size})["hits"]
                     scores = dict.fromkeys(scores, -math.inf) | {
                         h["_id"]: h["_score"] for h in hits
                     }
-                elif policy != "raw":
+                elif policy in store.twins:
                     hits = store.hits(store.twin(policy), body | {"size": len(DOCUMENTS)})["hits"]
                     scores |= {h["_id"]: h["_score"] for h in hits if scores[h["_id"]] > -math.inf}
             if (ranking := searched(reranker, body, policy, record)) is not None:

@@ -50,7 +50,7 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.excinfo and "engine_url" in item.funcargs:
         said = " ".join(map(str, _causes(call.excinfo.value)))
-        if _EXPECT_SCRIPTS.search(item.name) and not _has_painless(item.funcargs["engine_url"]):
+        if _EXPECT_SCRIPTS.search(item.name) and not has_painless(item.funcargs["engine_url"]):
             said = "runs no scripts"
         for module, refusal in _NEEDS.items():
             if re.search(refusal, said):
@@ -62,7 +62,7 @@ def server_url(config, name):
     return config.stash[_URLS].get(name)
 
 
-def _has_painless(url):
+def has_painless(url):
     with connect(url) as client:
         nodes = client.nodes.info(metric="plugins")["nodes"].values()
     return any(module["name"] == "lang-painless" for node in nodes for module in node["modules"])

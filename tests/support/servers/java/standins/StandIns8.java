@@ -1,6 +1,8 @@
 package standins;
 
+import java.util.ArrayList;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Predicate;
@@ -25,7 +27,9 @@ public class StandIns8 extends StandIns {
     /** The index of users and roles names these, for e-mail addresses, which no test has. */
     @Override
     public Map<String, AnalysisProvider<TokenFilterFactory>> getTokenFilters() {
-        return Map.of("pattern_capture", (index, environment, name, settings) -> TokenFilterFactory.IDENTITY_FILTER);
+        var filters = new HashMap<>(super.getTokenFilters());
+        filters.put("pattern_capture", (index, environment, name, settings) -> TokenFilterFactory.IDENTITY_FILTER);
+        return filters;
     }
 
     @Override
@@ -35,7 +39,9 @@ public class StandIns8 extends StandIns {
 
     @Override
     public List<PreConfiguredTokenizer> getPreConfiguredTokenizers() {
-        return List.of(PreConfiguredTokenizer.singleton("uax_url_email", UAX29URLEmailTokenizer::new));
+        var tokenizers = new ArrayList<>(super.getPreConfiguredTokenizers());
+        tokenizers.add(PreConfiguredTokenizer.singleton("uax_url_email", UAX29URLEmailTokenizer::new));
+        return tokenizers;
     }
 
     @Override
