@@ -38,7 +38,10 @@ _ONE_NUMBER = re.compile(r"\[(-?\d[\d.E-]*) TO \1\]")  # as Elasticsearch prints
 _PHRASE = re.compile(r'"[^ ]* .*"(~\d+)?', re.DOTALL)
 _CALL = re.compile(r"(\w+)(?:\(| \[)")  # as in Synonym(...) and FieldExistsQuery [...]
 _CALLS = {"Synonym": "SynonymQuery", "ConstantScore": "ConstantScoreQuery", "mask": "SpanTermQuery"}
-_RANGE_OR_REGEXP = re.compile(r"[\[{].* TO .*[\]}]|/.*/", re.DOTALL)
+_WORD = re.compile(r"[\w.,'@&+#-]+")  # no kind of pattern prints so
+# Elasticsearch prints a wildcard as its class and its address in memory.
+_ANONYMOUS = "AutomatonQuery {}"
+_ADDRESS = re.compile(r"AutomatonQuery \{\n[\w.]+@[0-9a-f]+\}")
 
 MARKER: Json = {"term": {"_routing": "reranker"}}
 
@@ -113,8 +116,7 @@ class Reader:
             return "PhraseQuery"
         if _ONE_NUMBER.fullmatch(term):
             return "PointRangeQuery"
-        patterned = "*" in term or "?" in term or _RANGE_OR_REGEXP.fullmatch(term)
-        return "AutomatonQuery" if patterned and self.patterns else "TermQuery"
+        return "AutomatonQuery" if self.patterns and not _WORD.fullmatch(term) else "TermQuery"
 
 
 def marked(clause: Json) -> Json:
@@ -126,13 +128,24 @@ def unmarked(roots: list[Json]) -> Json:
     """The profile's node for a `marked` clause."""
     nodes = list(roots)
     for node in nodes:
-        below = node.get("children", [])
+        below: list[Json] = node.get("children", [])
         others = [child for child in below if child["description"] != "_routing:reranker"]
         if node["type"] == "DisjunctionMaxQuery" and len(others) == 1 < len(below):
-            clause: Json = others[0]
-            return clause
+            return (
+                _without_addresses(others[0]) if _ADDRESS.search(node["description"]) else others[0]
+            )
         nodes += below
     return {"type": "MatchNoDocsQuery", "description": ""}
+
+
+def _without_addresses(node: Json) -> Json:
+    below = [*map(_without_addresses, node.get("children", []))]
+    return node | {"description": _ADDRESS.sub(_ANONYMOUS, node["description"]), "children": below}
+
+
+def is_anonymous(printed: str) -> bool:
+    """Whether it is a wildcard that prints just as any other in its field."""
+    return printed.endswith(_ANONYMOUS)
 
 
 def scores_with_bm25(kind: str) -> bool:

@@ -22,6 +22,7 @@ from reranker.query.tree import (
     Text,
     to_dsl,
     walk,
+    without,
 )
 from reranker.stats.snapshot import Snapshot
 from reranker.topk.spelling import group_leaf, options_of, profiled, spellings, term_leaf
@@ -73,9 +74,15 @@ def _read(
     if lone and len({leaf.field for leaf in leaves}) == 1:
         synonyms = leaves[0].synonyms if alike else ()
         return Rewritten(Leaf(leaves[0].field, (), clause=clause, synonyms=synonyms), groups=groups)
-    if not leaves and not (patterns and printed):  # a boosted pattern may turn out to be a term
+    anonymous = {part: False for part in printed if lucene.is_anonymous(part)}
+    spelled: dict[str, Node] = {}
+    if leaves or patterns:  # a boosted pattern may turn out to be a term
+        spelled = yield from spellings(snapshot, text, without(printed, *anonymous))
+    if not leaves and not any(isinstance(node, Leaf) for node in spelled.values()):
         return Rewritten(Constant(clause))
-    spelled = yield from spellings(snapshot, text, printed)
+    if any(root["description"].count(part) > 1 for _, root in shards for part in anonymous):
+        raise lucene.Unreadable
+    spelled |= yield from spellings(snapshot, text, anonymous)
     reader = lucene.Reader(reader.term, lambda description, _: spelled[description], patterns)
     trees: dict[str, list[Node]] = {index.name: [] for index in layout.indices}
     blended = {}

@@ -99,6 +99,9 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
         fitting = {kind: c for kind, c in zip(kinds, candidates, strict=True) if kind}
         if len({lucene.scores_with_bm25(kind) for kind in fitting}) != 1:
             continue
+        # Any wildcard fits an anonymous one, so it must be alone, and surely cut out whole.
+        if lucene.is_anonymous(printed) and (sum(map(bool, kinds)) > 1 or set(words) & set("\\/|")):
+            break
         kind, clause = fitting.popitem()
         if is_group:
             cache.put(printed, clause)

@@ -232,6 +232,27 @@ def test_a_prefix_that_is_cut_short_may_share_a_term(client, store, other, most)
         assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["absent +ash -fir r?re2", "ash r?re2^3", "ash r?re2 *re3", "r?re2 *re3", "ash title:(*re2)"],
+)
+def test_a_wildcard_is_no_term(client, store, text):
+    """Elasticsearch prints it as an automaton's address."""
+    query = {"query_string": {"query": text, "fields": ["title^0.5", "text^2"]}}
+    whole = text == "ash r?re2 *re3"  # on Elasticsearch, which leaves no bound under epsilon
+    reranker = Reranker(client, store.name, **({} if whole else {"budget": 50}))
+    for policy in "clipped", "epsilon":
+        ranking = reranker.search(query, policy, size=5)
+        assert_as_oracle(ranking, {"size": 5}, store.scores(query, policy))
+
+
+def test_a_tie_in_a_collapsed_list_is_followed_to_its_end(client, store):
+    body = {"query": {"match": {"text": "oak"}}, "collapse": {"field": "brand"}}
+    reranker, brands = Reranker(client, store.name), {d["brand"] for d in DOCUMENTS.values()}
+    first = reranker.search(body)[0]
+    assert reranker.explain(body, first.id, "clipped").places["clipped"].tie == (1, len(brands))
+
+
 def test_a_clause_that_stays_whole_may_share_a_blended_term(client, store, monkeypatch):
     monkeypatch.setattr("reranker.topk.expansion.MOST_LEAVES", 8)
     body = {"query": {"bool": {"should": [FUZZY, {"match": {"text": "rare1 rare6"}}]}}, "size": 5}

@@ -29,6 +29,7 @@ from reranker.topk.ranks import Standing
 from reranker.topk.scoring_query import user_tree
 
 DEEP_RANKS_UP_TO_SIZE = 20
+_DEEPEST_TIE = 200  # past this rank, a list is not read on just to see where a tie ends
 
 
 @dataclass
@@ -179,9 +180,13 @@ class QueryGatherer:
         scorer, page, size = column.scorer, column.page, prepared.request.size
         most = min(scorer.budget, MAX_RANK, self.snapshot.layout.most_hits)
         named = {key for key in self.named if key in candidates}
-        while len(page) == size and not named <= {key_of(candidate.hit) for candidate in page}:
-            if size >= most:
-                raise scorer.over_budget(2 * size)
+        while len(page) == size:
+            ties = [_tie_key(c) for c in page if key_of(c.hit) in named]
+            if len(ties) < len(named):
+                if size >= most:
+                    raise scorer.over_budget(2 * size)
+            elif _tie_key(page[-1]) not in ties or size >= min(most, _DEEPEST_TIE):
+                break
             size = min(10 * size, most)
             deeper = replace(prepared, request=prepared.request.resized(size))
             page = (
@@ -189,9 +194,8 @@ class QueryGatherer:
                     self.snapshot, deeper, scorer.policy, Asking(shared=scorer.shared)
                 )
             ).page
-        top = {
-            key_of(c.hit): c for c in column.page[: self.request.size]
-        }  # as at the size asked for
+        # The top stays as it is at the size that was asked for.
+        top = {key_of(c.hit): c for c in column.page[: self.request.size]}
         return [*top.values(), *(c for c in page if key_of(c.hit) not in top)]
 
     def _standing(self, column: Ranked, candidate: Candidate) -> Plan[Standing | None]:
