@@ -78,7 +78,7 @@ class Reader:
             return NOTHING
         if kind == "MatchAllDocsQuery" or text == "*:*":
             return Constant(MATCH_ALL, boost)
-        if kind == "ConstantScoreQuery" and len(below) == 1:
+        if kind == "ConstantScoreQuery" and len(below) == 1 and "._index_prefix:" not in text:
             return Constant(constant_score(to_dsl(self.read(below[0])), 1.0), boost)
         if kind == "TermQuery" and (leaf := self.term(text)):
             return Leaf(leaf.field, leaf.tokens, boost, leaf.clause)

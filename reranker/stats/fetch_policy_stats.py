@@ -83,7 +83,8 @@ def _for_field(
     if policy.counts == "live" and field not in stats.live_counts:
         stats.live_counts[field] = yield from live_counts(snapshot, field)
     if policy.k1_plus_one is not None and field not in stats.has_k1_plus_one:
-        similarity = yield from probes.similarity(snapshot, field, [label.text for label in labels])
+        tokens = [label.text for label in labels]
+        similarity = yield from probes.similarity_when_expanded(snapshot, field, tokens)
         if similarity is None:
             raise IndexChanged
         stats.has_k1_plus_one[field] = similarity.factor != 1

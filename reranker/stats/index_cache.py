@@ -90,6 +90,7 @@ class IndexState:
     counts: Counts = field(default_factory=Counts)
     replies: Cache[bytes, Json] = field(default_factory=lambda: Cache(QUERIES))  # to probes
     similarities: "dict[str, Similarity]" = field(default_factory=dict)  # by field
+    when_expanded: "dict[str, Similarity]" = field(default_factory=dict)  # where that may differ
     shards: "Cache[str, list[Shard]]" = field(default_factory=lambda: Cache(FIELDS))
     vocabularies: "Cache[tuple[str, int], Vocabulary]" = field(
         default_factory=lambda: Cache(FIELDS)

@@ -7,6 +7,7 @@ from functools import cache
 
 from reranker.cluster.plan import Json
 from reranker.errors import InputError, suggestion
+from reranker.query.index_wide import NO_TERM
 from reranker.query.parser import listed
 from reranker.scoring.labels import fields_of
 from reranker.stats import analyzers
@@ -120,6 +121,12 @@ class Layout:
             return query
         alike = [i.name for i in self.indices if name in i.fields and i.fields[name].has_terms]
         return {"bool": {"must": query, "filter": {"terms": {"_index": alike}}}}
+
+    def field_counter(self, name: str) -> Json:
+        """A query with no hit, for which every shard counts the field's documents."""
+        if self.is_opensearch and self.fields[name].type == "keyword" and name not in self._uneven:
+            return {"span_term": {name: NO_TERM}}  # from 3.3, a `term` there needs no statistics
+        return self.term_query(name, NO_TERM)
 
     def random(self, seed: int) -> Json:
         """The options of a random_score, which takes a seed only beside a field."""

@@ -1,11 +1,12 @@
 """Statistics as a search sees them, from the explanation of a hit or two."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from reranker.cluster.plan import Json, Plan
+from reranker.query.index_wide import counting
 from reranker.query.tree import MATCH_ALL, constant_score
 from reranker.scoring.forest import Terms
 from reranker.stats.snapshot import Snapshot
@@ -42,20 +43,60 @@ def within(snapshot: Snapshot, field: str, query: Json) -> Json:
     )
 
 
+def as_expanded(field: str, token: str) -> Json:
+    """A term as a fuzzy word expands to it, which BM25 scores even where a `term` is a constant."""
+    return {"fuzzy": {field: {"value": token, "fuzziness": 0}}}
+
+
 def probe_term(snapshot: Snapshot, field: str, token: str) -> Plan[Terms | None]:
     """The leaf of one hit of an unboosted term: none of it if it scores a constant."""
-    query = within(snapshot, field, snapshot.layout.term_query(field, token))
-    hits = yield from snapshot.hits({"query": query, "size": 1, "explain": True})
-    return snapshot.verified(hits, opaque=True).forest.terms if hits else None
+    form = as_expanded if field in snapshot.state.when_expanded else snapshot.layout.term_query
+    return _probe(snapshot, field, form(field, token))
 
 
 def similarity(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[Similarity | None]:
     """How the engine scores the field; None if none of the tokens has a hit to show it."""
-    known = snapshot.state.similarities
+    known, form = snapshot.state.similarities, snapshot.layout.term_query
+    return _similarity(snapshot, field, tokens, form, known)
+
+
+def similarity_when_expanded(
+    snapshot: Snapshot, field: str, tokens: Sequence[str]
+) -> Plan[Similarity | None]:
+    """From OpenSearch 3.3, a keyword scores a constant unless a word has expanded to it."""
+    plain = yield from similarity(snapshot, field, tokens)
+    if plain is not NO_IDF or snapshot.layout.fields[field].type != "keyword":
+        return plain
+    known = snapshot.state.when_expanded
+    return (yield from _similarity(snapshot, field, tokens, as_expanded, known))
+
+
+def _similarity(
+    snapshot: Snapshot,
+    field: str,
+    tokens: Iterable[str],
+    form: Callable[[str, str], Json],
+    known: dict[str, Similarity],
+) -> Plan[Similarity | None]:
     for token in () if field in known else tokens:
-        if (terms := (yield from probe_term(snapshot, field, token))) is not None:
+        if (terms := (yield from _probe(snapshot, field, form(field, token)))) is not None:
             return known.setdefault(field, similarity_of(terms))
     return known.get(field)
+
+
+def _probe(snapshot: Snapshot, field: str, term: Json) -> Plan[Terms | None]:
+    query = within(snapshot, field, term)
+    if "fuzzy" in term:  # a shard that lacks it would count nothing
+        query = counting_field(snapshot, field, query)
+    hits = yield from snapshot.hits({"query": query, "size": 1, "explain": True})
+    return snapshot.verified(hits, opaque=True).forest.terms if hits else None
+
+
+def counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:
+    """The query, such that the shards that lack its terms still count the field's documents."""
+    layout = snapshot.layout
+    names = layout.fields_behind(field) if layout.shards > 1 else []
+    return counting(query, [*map(layout.field_counter, names)])
 
 
 def similarity_of(unboosted: Terms) -> Similarity:

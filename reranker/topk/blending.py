@@ -17,13 +17,13 @@ from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, boosted, to
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.stats import probes, term_stats
-from reranker.stats.probes import within
+from reranker.stats.probes import counting_field, within
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import leaf_stats
-from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured, counting_field
+from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured
 
 Term: TypeAlias = tuple[str, str]  # a field and a token
-_EXPLAINED_AT_ONCE = 100
+_EXPLAINED_AT_ONCE, _EXPLAINED_FOR_ONE = 100, 10
 
 
 class Place(NamedTuple):
@@ -75,7 +75,7 @@ def blended(
         possible.setdefault(term, set()).add(snapshot.doc_freqs[term])
     if doubtful := [term for term in shared if several or len(possible.get(term, ())) > 1]:
         for term, shown in (yield from _shown(snapshot, query, doubtful, nested=False)).items():
-            if several or _all_places(term, shown, stats, stats):
+            if shown and (several or _all_places(term, shown, stats, stats)):
                 possible[term] = {n for n, _ in shown}
     plans = [leaf_stats.pooled(snapshot, group, stats, query) for group in groups]
     changed = dict(zip(groups, (yield from together(plans)), strict=True))
@@ -109,10 +109,12 @@ def _of_clause(
     left = [term for term in terms if term not in found]
     clause = boosted(to_dsl(blend.text), blend.boost)
     shown = yield from _shown(snapshot, clause, left, nested=True)
-    for leaf in blend.leaves if snapshot.layout.shards == 1 else ():
-        places = shown.get(term := (leaf.field, leaf.tokens[0]), [])
-        if 0 < len(places) < terms[term] and not _all_places(term, places, blend.leaves, stats):
-            raise Unmeasured(leaf)
+    for leaf in blend.leaves:
+        if (places := shown.get(term := (leaf.field, leaf.tokens[0]))) is not None:
+            # Several shards pool one n for all of a term's places.
+            enough = snapshot.layout.shards > 1 or len(places) >= terms[term]
+            if not (places and (enough or _all_places(term, places, blend.leaves, stats))):
+                raise Unmeasured(leaf)
     measured = {term: [n for n, _ in places] for term, places in shown.items()}
     return measured | {term: [n] for term, n in found.items()}
 
@@ -189,30 +191,46 @@ def _by_shard(
 def _shown(
     snapshot: Snapshot, query: Json, terms: list[Term], *, nested: bool
 ) -> Plan[dict[Term, list[Place]]]:
-    """The places that each term has in a hit. One that is in no hit cannot score.
+    """The places that each term has in a hit.
 
+    A term that is left out cannot score. One with no places may, but in none of the hits we read.
     With `nested`, the query is one for the documents that hold the terms, not for their parents.
     """
     found: dict[Term, list[Place]] = {}
     wanted = set(terms)
-    while terms:
-        choices = [snapshot.layout.term_query(*term) for term in terms]
-        if not nested:
-            choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
-        asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
-        asked = within(snapshot, terms[0][0], asked) if nested else asked
-        for field in {field for field, _ in terms}:
-            asked = counting_field(snapshot, field, asked)
-        body = {"query": asked, "size": min(len(terms), _EXPLAINED_AT_ONCE), "explain": True}
-        hits = (yield from probes.asked(snapshot, body))["hits"]["hits"]
+
+    def read(some: list[Term], size: int) -> Plan[int]:
+        hits = yield from _holding(snapshot, query, some, size, nested=nested)
         forest = snapshot.verified(hits, opaque=True).forest
         for term, places in _by_hit(forest.terms, forest.owners.tolist()):
             if term in wanted and len(places) > len(found.get(term, ())):
                 found[term] = places
+        return len(hits)
+
+    while terms and (yield from read(terms, min(len(terms), _EXPLAINED_AT_ONCE))):
         if len(left := [term for term in terms if term not in found]) == len(terms):
-            break
+            # These hits hold a term in a part of the query that they fail, and hide the others.
+            counts = yield from together([read([term], _EXPLAINED_FOR_ONE) for term in terms])
+            full = (t for t, hits in zip(terms, counts, strict=True) if hits == _EXPLAINED_FOR_ONE)
+            return {term: [] for term in full} | found
         terms = left
     return found
+
+
+def _holding(
+    snapshot: Snapshot, query: Json, terms: list[Term], size: int, *, nested: bool
+) -> Plan[list[Json]]:
+    """The best hits that hold any of the terms, explained."""
+    choices = [snapshot.layout.term_query(*term) for term in terms]
+    if not nested:
+        choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
+    asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
+    asked = within(snapshot, terms[0][0], asked) if nested else asked
+    for field in {field for field, _ in terms}:
+        asked = counting_field(snapshot, field, asked)
+    reply = yield from probes.asked(snapshot, {"query": asked, "size": size, "explain": True})
+    hits: list[Json] = reply["hits"]["hits"]
+    return hits
 
 
 def _by_hit(terms: Terms, owners: list[int]) -> list[tuple[Term, list[Place]]]:

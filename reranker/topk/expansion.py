@@ -1,6 +1,7 @@
 """A query with every BM25 term in sight, and the statistics that each is scored with."""
 
 from collections.abc import Callable
+from itertools import starmap
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import LimitError
 from reranker.limits import MAX_TEXT_CLAUSES
-from reranker.query.index_wide import NEVER, NO_TERM, counting
+from reranker.query.index_wide import NEVER, counting
 from reranker.query.tree import (
     NOTHING,
     Bool,
@@ -212,6 +213,6 @@ def _may_be_ruled_out(tree: Node) -> bool:
 def _to_count(snapshot: Snapshot, fields_of: list[Leaf], terms_of: list[Leaf]) -> list[Json]:
     """A shard counts no N for a phrase that it lacks, and no n for a clause that it rules out."""
     layout = snapshot.layout
-    terms = [(name, NO_TERM) for leaf in fields_of for name in layout.fields_behind(leaf.field)]
-    terms += [(leaf.field, token) for leaf in terms_of for token in leaf.tokens]
-    return [layout.term_query(*term) for term in dict.fromkeys(terms)]
+    fields = dict.fromkeys(name for leaf in fields_of for name in layout.fields_behind(leaf.field))
+    terms = dict.fromkeys((leaf.field, token) for leaf in terms_of for token in leaf.tokens)
+    return [*map(layout.field_counter, fields), *starmap(layout.term_query, terms)]

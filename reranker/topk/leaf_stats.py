@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.query.index_wide import NO_TERM, counting
+from reranker.query.index_wide import counting
 from reranker.query.tree import Leaf, leaf_dsl
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import label
 from reranker.stats import probes, term_stats
-from reranker.stats.probes import NO_IDF, Similarity, within
+from reranker.stats.probes import NO_IDF, Similarity, counting_field, within
 from reranker.stats.snapshot import Snapshot
 
 _WORD = re.compile(r'[^\s()\[\]",]+')
@@ -59,7 +59,10 @@ def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
         n: tuple[int, ...] = ()
         for token in leaf.tokens:
             n += (snapshot.doc_freqs[leaf.field, token],)
-        if n and not ((similarity := by_field[leaf.field]) and all(n)):
+        similarity = by_field.get(leaf.field)
+        if leaf.clause and similarity is NO_IDF:
+            similarity = snapshot.state.when_expanded.get(leaf.field, NO_IDF)
+        if n and not (similarity and all(n)):
             stats[leaf] = ABSENT
         elif n and similarity and similarity is not NO_IDF:
             stats[leaf] = LeafStats(similarity, (Counts(n, n),))
@@ -171,10 +174,3 @@ def _names(terms: Terms) -> list[str]:
 
 def _counts(terms: Terms) -> tuple[int, ...]:
     return tuple(terms.n.astype(int).tolist())
-
-
-def counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:
-    """The query, such that the shards that lack its terms still count the field's documents."""
-    layout = snapshot.layout
-    names = layout.fields_behind(field) if layout.shards > 1 else []
-    return counting(query, [layout.term_query(name, NO_TERM) for name in names])

@@ -20,10 +20,12 @@ from reranker.query.tree import (
     Node,
     Opaque,
     Text,
+    rebuilt,
     to_dsl,
     walk,
     without,
 )
+from reranker.stats import probes
 from reranker.stats.snapshot import Snapshot
 from reranker.topk.spelling import group_leaf, options_of, profiled, spellings, term_leaf
 
@@ -95,7 +97,26 @@ def _read(
     tree = next(iter(merged.values()))
     if len(merged) > 1 and len(_distinct(merged.values())) > 1:
         tree = Bool(should=tuple(_only_in(index, tree) for index, tree in merged.items()))
-    return Rewritten(tree, blended, groups)
+    return Rewritten((yield from _with_keywords_scored(snapshot, tree)), blended, groups)
+
+
+def _with_keywords_scored(snapshot: Snapshot, tree: Node) -> Plan[Node]:
+    """Its terms are scored with BM25, also in a field whose `term` queries are constants."""
+    fields, keywords = snapshot.layout.fields, dict[str, list[str]]()
+    for leaf in _leaves(tree) if snapshot.layout.is_opensearch else ():
+        if leaf.tokens and fields[leaf.field].type == "keyword":
+            keywords.setdefault(leaf.field, []).extend(leaf.tokens)
+    for field, tokens in keywords.items():
+        yield from probes.similarity_when_expanded(snapshot, field, tokens)
+
+    def scored(node: Node) -> Node:
+        if isinstance(node, Leaf) and node.tokens and node.field in snapshot.state.when_expanded:
+            return msgspec.structs.replace(
+                node, clause=probes.as_expanded(node.field, *node.tokens)
+            )
+        return rebuilt(node, scored)
+
+    return scored(tree) if keywords else tree
 
 
 def _merged(trees: list[Node], text: Text) -> Node:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reranker.cluster.plan import Json
 from reranker.errors import UnsupportedError
 from reranker.query.body import CHOOSERS, Rescorer, Search, chosen_by_old_score
-from reranker.query.index_wide import NO_TERM, counting, undecidable
+from reranker.query.index_wide import counting, undecidable
 from reranker.query.parser import JOINS, listed
 from reranker.query.tree import MATCH_ALL, Bool, Node, Text, Wrapper, rebuilt, to_dsl, walk, without
 from reranker.query.vectors import as_constants, depends_on_size
@@ -54,7 +54,7 @@ def counting_every_field(tree: Node, layout: Layout) -> Json:
         return to_dsl(tree)
     fields = {name for node in walk(tree) for name in fields_named(node, layout)}
     scoring = sorted(name for name in fields if layout.fields[name].has_term_vectors)
-    return counting(to_dsl(tree), [layout.term_query(name, NO_TERM) for name in scoring])
+    return counting(to_dsl(tree), [*map(layout.field_counter, scoring)])
 
 
 def has_names(query: Json) -> bool:

@@ -6,6 +6,7 @@ text gave rise to it, and the engine can confirm which.
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
@@ -24,7 +25,9 @@ _MANY_FIELDS = ("multi_match", "query_string", "simple_query_string", "combined_
 _PLAIN_PHRASE = re.compile(r'"([^()?"]+)"(?:~(\d+))?')
 _PLAIN_PREFIX = re.compile(r"[^*?\\]+\*")
 _FIELD = re.compile(r"(?:field=)([^\s\]]+)|([^\s(\[=,]+):")
-_PIECE = re.compile(r'(?:[^\s:()"+-][^\s:()"]*:)?(?:"[^"]*"(?:~\d+)?|[\[{][^\]}]*[\]}]|[^\s()|^]+)')
+_PIECE = re.compile(
+    r'[+!-]?(?:[^\s:()"+-][^\s:()"]*:)?(?:"[^"]*"(?:~\d+)?|[\[{][^\]}]*[\]}]|[^\s()|^]+)'
+)
 
 
 def options_of(text: Text) -> Json:
@@ -92,6 +95,8 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
     if is_group and not snapshot.fresh and (known := cache.get(printed)):
         return group_leaf(layout, printed, known)
     field = name if scoring else next(filter(None, next(iter(_FIELD.findall(printed)), ())), "")
+    if field.endswith("._keyed"):  # a flattened field's terms start with their key
+        field = field.removesuffix("_keyed") + rest.partition("\0")[0]
     pieces = [words, *(piece.lstrip("+-!") for piece in _PIECE.findall(words))]
     for some in _members(name, printed)[:2], pieces[:MOST_PIECES]:
         candidates = list(_clauses(layout, text, field, some))
@@ -99,10 +104,12 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
         fitting = {kind: c for kind, c in zip(kinds, candidates, strict=True) if kind}
         if len({lucene.scores_with_bm25(kind) for kind in fitting}) != 1:
             continue
-        # Any wildcard fits an anonymous one, so it must be alone, and surely cut out whole.
-        if lucene.is_anonymous(printed) and (sum(map(bool, kinds)) > 1 or set(words) & set("\\/|")):
-            break
         kind, clause = fitting.popitem()
+        # Any pattern fits an anonymous one, so there must be no other.
+        if lucene.is_anonymous(printed) and not (
+            sum(map(bool, kinds)) == 1 and _whole(clause, words)
+        ):
+            break
         if is_group:
             cache.put(printed, clause)
         if kind == "TermQuery" and (term := term_leaf(layout, printed)):
@@ -110,6 +117,12 @@ def _spelling(snapshot: Snapshot, text: Text, printed: str, scoring: bool) -> Pl
         scores = lucene.scores_with_bm25(kind)
         return group_leaf(layout, printed, clause) if scores else Constant(clause)
     raise lucene.Unreadable
+
+
+def _whole(clause: Json, words: str) -> bool:
+    """Whether its text is surely no fragment of a pattern that goes on past a space or a bar."""
+    piece = options_of(Text(*next(iter(clause.items()))))["query"]
+    return all(piece.count(sign) == words.count(sign) for sign in "\\/|")
 
 
 def _obvious(layout: Layout, name: str, rest: str, words: str, *, scoring: bool) -> Node | None:
@@ -130,14 +143,16 @@ def _obvious(layout: Layout, name: str, rest: str, words: str, *, scoring: bool)
 def _clauses(layout: Layout, text: Text, name: str, pieces: list[str]) -> Iterator[Json]:
     """The user's clause, for each piece of text alone and in the one field."""
     options = without(options_of(text), "boost", "_name", "minimum_should_match")
-    field = layout.fields.get(name)
-    if field and text.kind in _MANY_FIELDS and text.kind != "combined_fields":
-        narrowed = (
-            name.rpartition(".")[0] if name.endswith(("_index_prefix", "_index_phrase")) else name
+    ways = [options]
+    if text.kind in _MANY_FIELDS and text.kind != "combined_fields":
+        # A subfield that the engine has made is reached through its parent, or by a pattern.
+        names = dict.fromkeys(
+            [name.removesuffix("._index_prefix").removesuffix("._index_phrase"), name]
         )
-        options = without(options, "default_field") | {"fields": [narrowed]}
-    for piece in filter(None, dict.fromkeys(pieces)):
-        body = options | {"query": piece}
+        general = without(options, "default_field")
+        ways = [general | {"fields": [one]} for one in names if layout.may_have(one)] or ways
+    for piece, way in product(filter(None, dict.fromkeys(pieces)), ways):
+        body = way | {"query": piece}
         yield {text.kind: {next(iter(text.body)): body} if text.kind in _ONE_FIELD else body}
 
 
