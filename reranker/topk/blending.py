@@ -137,7 +137,7 @@ def _by_rule(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
         layout.takes_words_singly(name, a) for name, _ in terms[:1] for a in analyzers
     )
     if (
-        text.kind != "multi_match"
+        (text.kind, text.body.get("type")) != ("multi_match", "cross_fields")
         or "analyzer" in text.body
         or len(analyzers) > 1
         or not words_singly

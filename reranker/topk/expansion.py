@@ -50,6 +50,7 @@ class Expansion(Struct, frozen=True):
     counted: list[Json] = []  # what every shard must count for `tree`
     by_engine: bool = False  # some terms come from the engine's rewritten query
     index_wide: bool = True  # no shard scores with statistics of its own
+    blends: bool = False  # some term may borrow another's n
 
     @staticmethod
     def skipped(snapshot: Snapshot, source: Node) -> "Expansion":
@@ -156,8 +157,9 @@ def _with_stats(
         tree, leaves, stats, counted = Opaque(original), [], {}, []
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
+    paths = layout.nested_paths
     return Expansion(
-        source, original, tree, layout.nested_paths, stats, counted, bool(found), index_wide
+        source, original, tree, paths, stats, counted, bool(found), index_wide, bool(blends)
     )
 
 

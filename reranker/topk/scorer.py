@@ -55,10 +55,10 @@ class Scorer(Struct, eq=False, dict=True):
     def pools_counts(self) -> bool:
         """Whether the user's query and ours cannot both score in one search.
 
-        Shards pool one n for each term, and a fuzzy or cross_fields term has borrowed another's.
+        Shards pool one n for each term, and a fuzzy or cross_fields term may borrow another's.
         """
         several = self.snapshot.layout.shards > 1
-        return several and not self.policy.scores_as_engine and self.query.blends
+        return several and not self.policy.scores_as_engine and self.query.expansion.blends
 
     @property
     def by_name(self) -> bool:

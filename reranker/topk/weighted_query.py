@@ -48,14 +48,12 @@ class WeightedQuery:
         # All that score but the BM25 leaves.
         self.inner_nodes = [node for node in walk(expansion.tree) if not isinstance(node, Leaf)]
         self.commonest = 0  # the most documents that any one leaf may match
-        self.blends = False  # some term borrows another's n
         self.needs_scripts, self.all_tight = False, True
         for weight in self.weights.values():
             if weight.doc_freq > self.commonest:
                 self.commonest = weight.doc_freq
             if weight.policy < 0 or (weight.tf_change and weight.policy):
                 self.needs_scripts = True
-            self.blends |= weight.sent != weight.engine
             self.all_tight &= weight.tight
 
     @cached_property

@@ -21,7 +21,7 @@ def by_hand(node, idf):
     text, children = node["description"], node["details"]
     if text.startswith("idf, computed"):
         return idf(children[0]["value"], children[1]["value"])
-    if not children or text.startswith(("tf,", "match on required", "script score")):
+    if not _has_idf(node) or text.startswith(("match on required", "script score")):
         return node["value"]
     values = [by_hand(child, idf) for child in children]
     if text.startswith("max"):
@@ -30,6 +30,10 @@ def by_hand(node, idf):
     if text.startswith(("min of", "avg of")):
         return min(values) if text.startswith("min") else sum(values) / len(values)
     return sum(values) if "sum of" in text else math.prod(values)
+
+
+def _has_idf(node):
+    return node["description"].startswith("idf, computed") or any(map(_has_idf, node["details"]))
 
 
 def rescored(scores, shards, stages, seconds):
