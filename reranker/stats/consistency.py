@@ -2,9 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from reranker.cluster.plan import Json, Plan, Request, T
-from reranker.errors import EngineError, InputError, LimitError, UnsupportedError
+from reranker.errors import (
+    EngineError,
+    InputError,
+    LimitError,
+    RejectedQueryError,
+    UnsupportedError,
+)
 from reranker.stats.index_cache import IndexCache, read_version
 from reranker.stats.snapshot import (
     KEEP_ALIVE,
@@ -12,6 +19,7 @@ from reranker.stats.snapshot import (
     IndexChanged,
     NeedsPointInTime,
     Snapshot,
+    TooManyClauses,
 )
 
 
@@ -32,13 +40,21 @@ def with_consistent_stats(
 
     `context` holds keys for every search body. `pit` is the user's own point in time.
     """
+    way = attempt
     while True:
         try:
-            return (
-                yield from _tries(index_cache, attempt, routing, preference, context or {}, pit)
-            )
+            return (yield from _tries(index_cache, way, routing, preference, context or {}, pit))
         except FeatureRefused:  # each feature is refused only once
             continue
+        except TooManyClauses as error:
+            if way is not attempt:
+                raise RejectedQueryError(error) from error
+            way = partial(_with_few_clauses, attempt)
+
+
+def _with_few_clauses(attempt: Callable[[Snapshot], Plan[T]], snapshot: Snapshot) -> Plan[T]:
+    snapshot.short_of_clauses = True
+    return attempt(snapshot)
 
 
 def _tries(

@@ -87,16 +87,16 @@ def _similarity(
 def _probe(snapshot: Snapshot, field: str, term: Json) -> Plan[Terms | None]:
     query = within(snapshot, field, term)
     if "fuzzy" in term:  # a shard that lacks it would count nothing
-        query = counting_field(snapshot, field, query)
+        query = counting_fields(snapshot, [field], query)
     hits = yield from snapshot.hits({"query": query, "size": 1, "explain": True})
     return snapshot.verified(hits, opaque=True).forest.terms if hits else None
 
 
-def counting_field(snapshot: Snapshot, field: str, query: Json) -> Json:
-    """The query, such that the shards that lack its terms still count the field's documents."""
+def counting_fields(snapshot: Snapshot, fields: Iterable[str], query: Json) -> Json:
+    """The query, such that the shards that lack its terms still count these fields' documents."""
     layout = snapshot.layout
-    names = layout.fields_behind(field) if layout.shards > 1 else []
-    return counting(query, [*map(layout.field_counter, names)])
+    names = {name for field in fields if layout.shards > 1 for name in layout.fields_behind(field)}
+    return counting(query, [*map(layout.field_counter, sorted(names))])
 
 
 def similarity_of(unboosted: Terms) -> Similarity:

@@ -19,6 +19,7 @@ KEEP_ALIVE = "2m"
 _SMALL_INDEX = 8_000  # documents
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
 _WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
+_TOO_MANY = "maxClauseCount is set to"
 _INDEX_WIDE = {"search_type": "dfs_query_then_fetch"}
 
 
@@ -28,6 +29,10 @@ class IndexChanged(Exception):
 
 class FeatureRefused(Exception):
     """The work must start again, and do without named scores or scripts of our own."""
+
+
+class TooManyClauses(EngineError):
+    """A query of ours may be past the engine's limit though the user's own is not."""
 
 
 class NeedsPointInTime(Exception):
@@ -45,6 +50,7 @@ class Snapshot(Struct, eq=False):
     context: Json = {}  # keys for every body, such as runtime_mappings
     fresh: bool = False  # take nothing from the cache that the index may have outgrown
     may_script: bool = False  # scripts had not been refused when the work began
+    short_of_clauses: bool = False  # leave whole each clause that only the engine can expand
     pit: str | None = None
     version_holds: bool = True  # the state's version is what searches see, as far as we know
     rests_on_version: bool = False  # the answer depends on which documents are live
@@ -115,6 +121,8 @@ class Snapshot(Struct, eq=False):
         try:
             reply: Json = yield request
         except EngineError as error:
+            if _TOO_MANY in str(error):
+                raise TooManyClauses(str(error), status=400) from error
             if error.status != 400 and _WRONG_TYPE not in str(error):
                 raise
             if self.may_script and _NO_SCRIPTS.search(str(error)):

@@ -17,10 +17,11 @@ from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, boosted, to
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.stats import probes, term_stats
-from reranker.stats.probes import counting_field, within
+from reranker.stats.probes import counting_fields, within
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import leaf_stats
 from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured
+from reranker.topk.spelling import options_of
 
 Term: TypeAlias = tuple[str, str]  # a field and a token
 _EXPLAINED_AT_ONCE, _EXPLAINED_FOR_ONE = 100, 10
@@ -108,7 +109,10 @@ def _of_clause(
     found = {} if not snapshot.trusts_cache or not terms else (yield from _by_rule(snapshot, blend))
     left = [term for term in terms if term not in found]
     clause = boosted(to_dsl(blend.text), blend.boost)
-    shown = yield from _shown(snapshot, clause, left, nested=True)
+    fields = (node.field for node in walk(blend.tree) if isinstance(node, Leaf))
+    shown = yield from _shown(
+        snapshot, counting_fields(snapshot, fields, clause), left, nested=True
+    )
     for leaf in blend.leaves:
         if (places := shown.get(term := (leaf.field, leaf.tokens[0]))) is not None:
             # Several shards pool one n for all of a term's places.
@@ -126,7 +130,7 @@ def _by_rule(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
     hidden = any(isinstance(node, Constant) and node is not NOTHING for node in walk(blend.tree))
     if hidden or not all(fields) or len(layout.indices) > 1:
         return {}
-    if text.kind == "fuzzy":
+    if text.kind == "fuzzy" and "rewrite" not in options_of(text):
         n, _, shards = yield from _by_shard(snapshot, terms)
         member = np.array([[term in blend.by_shard.get(s, ()) for term in terms] for s in shards])
         borrowed = (member * (n * member).max(axis=1, keepdims=True)).sum(axis=0)
@@ -226,8 +230,6 @@ def _holding(
         choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
     asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
     asked = within(snapshot, terms[0][0], asked) if nested else asked
-    for field in {field for field, _ in terms}:
-        asked = counting_field(snapshot, field, asked)
     reply = yield from probes.asked(snapshot, {"query": asked, "size": size, "explain": True})
     hits: list[Json] = reply["hits"]["hits"]
     return hits

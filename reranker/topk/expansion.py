@@ -122,7 +122,7 @@ def _with_stats(
 
     tree = _boosts_pushed_down(split, 1.0, terms_of)
     leaves = _leaves(tree)
-    if found and len(leaves) > MOST_LEAVES:
+    if found and len(leaves) > (0 if snapshot.short_of_clauses else MOST_LEAVES):
         sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
         if sizes[largest := max(sizes, key=sizes.__getitem__)]:
             raise _Unwritable(largest)
@@ -136,8 +136,11 @@ def _with_stats(
         # Counting a term as itself would take the place of its blended count.
         taken = {term for blend in blends for term in blend.terms}
         unblended = [n for n in leaves if not any((n.field, token) in taken for token in n.tokens)]
-        if any(leaf.clause for leaf in leaves) or any(map(_may_be_ruled_out, pushed.values())):
+        doubtful = {text.kind for text, own in pushed.items() if _may_be_ruled_out(own)}
+        if doubtful - {"fuzzy"} or any(leaf.clause for leaf in leaves):
             counted = _to_count(snapshot, leaves, leaves)
+        elif doubtful:  # a shard that rules out a fuzzy word holds none of its terms
+            counted = _to_count(snapshot, leaves, [])
         original = counting(original, _to_count(snapshot, leaves, unblended))
     if opaque := found and any(isinstance(result.tree, Opaque) for result in found.values()):
         original = counting_every_field(source, layout)

@@ -12,7 +12,7 @@ from reranker.query.tree import Leaf, leaf_dsl
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import label
 from reranker.stats import probes, term_stats
-from reranker.stats.probes import NO_IDF, Similarity, counting_field, within
+from reranker.stats.probes import NO_IDF, Similarity, counting_fields, within
 from reranker.stats.snapshot import Snapshot
 
 _WORD = re.compile(r'[^\s()\[\]",]+')
@@ -157,7 +157,7 @@ def _alone(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[dict[str,
     if snapshot.layout.shards > 1:
         others = [leaf_dsl(n, 1.0) for n in leaves if n.field == leaf.field and n is not leaf]
         query = counting(query, others)
-    return _shown(snapshot, counting_field(snapshot, leaf.field, query), {})
+    return _shown(snapshot, counting_fields(snapshot, [leaf.field], query), {})
 
 
 def _shown(snapshot: Snapshot, query: Json, options: Json) -> Plan[dict[str, Terms]]:

@@ -104,6 +104,14 @@ def test_the_proof_reads_few_of_the_matches(client, catalogue, query, preference
     [
         string("(-oak oak) OR rare~ OR yew^0.5", "english"),  # oak is in hits, and cannot score
         {"multi_match": {"query": "rare1", "fields": ["tag", "alias"], "fuzziness": 1}},
+        {"fuzzy": {"tag": {"value": "oak", "rewrite": "top_terms_3"}}},  # which blends nothing
+        {
+            "query_string": {
+                "query": "prefixes:rar* r?re2",
+                "rewrite": "scoring_boolean",
+                "lenient": True,
+            }
+        },
     ],
 )
 def test_blended_counts_are_the_engines(client, catalogue, query):

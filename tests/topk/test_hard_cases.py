@@ -2,13 +2,15 @@
 
 import math
 import warnings
+from functools import partial
 from itertools import pairwise
 
 import pytest
 from opensearchpy import Search
 
 from reranker import InputError, Reranker, index_documents, rerank
-from tests.support.brute_force import BruteForce, Rule, assert_same, close
+from tests.support.brute_force import IDFS, BruteForce, Rule, assert_same, close
+from tests.support.by_hand import by_hand
 from tests.support.corpora import has_factor, make_index
 from tests.support.twins import mean_idf
 
@@ -388,6 +390,22 @@ def test_a_malformed_argument_is_an_input_error(client, forests):
     ):
         with pytest.raises(InputError):
             call()
+
+
+@pytest.mark.parametrize("policy", ["clipped", "raw"])
+def test_fuzzy_words_may_expand_to_nearly_all_the_clauses_allowed(client, index_name, policy):
+    """Each shard expands a word to 50 terms of its own, and our query would need them all."""
+    words = [letter * 4 for letter in "abcdefg"]
+    texts = [f"oak {w[:3]}{one}{two}" for w in words for one in "hijklmnopq" for two in "rstuvwxyz"]
+    texts += [f"{w[:3]}{one}{two}" for w in words for one in "hijklmnopq" for two in "012"]
+    make_index(client, index_name, texts, shards=2)
+    query = {"match": {"text": {"query": " ".join(["oak", *words]), "fuzziness": 2}}}
+    body = {"query": query, "size": len(texts), "explain": True}
+    hits = client.search(index=index_name, body=body, search_type="dfs_query_then_fetch")["hits"]
+    idf = partial(IDFS[policy], mean=None)
+    expected = sorted((by_hand(hit["_explanation"], idf) for hit in hits["hits"]), reverse=True)
+    ranking = Reranker(client, index_name).search(query, policy)
+    assert [hit.score for hit in ranking] == pytest.approx(expected[:10], rel=1e-5)
 
 
 def test_a_negative_boost_of_zero_warns_of_nothing(client, forests):
