@@ -124,8 +124,10 @@ class Layout:
 
     def field_counter(self, name: str) -> Json:
         """A query with no hit, for which every shard counts the field's documents."""
-        if self.is_opensearch and self.fields[name].type == "keyword" and name not in self._uneven:
-            return {"span_term": {name: NO_TERM}}  # from 3.3, a `term` there needs no statistics
+        field = self.fields[name]
+        indexed = field.definition.get("index", True) and name not in self._uneven
+        if self.is_opensearch and field.type == "keyword" and indexed:
+            return {"span_term": {name: NO_TERM}}  # from 3.0, a `term` there needs no statistics
         return self.term_query(name, NO_TERM)
 
     def random(self, seed: int) -> Json:

@@ -63,7 +63,7 @@ def similarity(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[Si
 def similarity_when_expanded(
     snapshot: Snapshot, field: str, tokens: Sequence[str]
 ) -> Plan[Similarity | None]:
-    """From OpenSearch 3.3, a keyword scores a constant unless a word has expanded to it."""
+    """From OpenSearch 3, a keyword scores a constant unless a word has expanded to it."""
     plain = yield from similarity(snapshot, field, tokens)
     if plain is not NO_IDF or snapshot.layout.fields[field].type != "keyword":
         return plain
@@ -85,9 +85,7 @@ def _similarity(
 
 
 def _probe(snapshot: Snapshot, field: str, term: Json) -> Plan[Terms | None]:
-    query = within(snapshot, field, term)
-    if "fuzzy" in term:  # a shard that lacks it would count nothing
-        query = counting_fields(snapshot, [field], query)
+    query = counting_fields(snapshot, [field], within(snapshot, field, term))
     hits = yield from snapshot.hits({"query": query, "size": 1, "explain": True})
     return snapshot.verified(hits, opaque=True).forest.terms if hits else None
 

@@ -408,6 +408,15 @@ def test_fuzzy_words_may_expand_to_nearly_all_the_clauses_allowed(client, index_
     assert [hit.score for hit in ranking] == pytest.approx(expected[:10], rel=1e-5)
 
 
+def test_a_keyword_with_only_doc_values_may_be_searched(client, index_name):
+    sources = {str(at): {"text": "oak elm"[: 3 + 4 * (at < 2)], "tag": "a"} for at in range(6)}
+    make_index(client, index_name, sources, {"tag": {"type": "keyword", "index": False}}, shards=2)
+    query = {"bool": {"must": [{"match": {"text": "elm"}}, {"term": {"tag": "a"}}]}}
+    for window in None, 10:
+        ranking = Reranker(client, index_name).search(query, window=window)
+        assert sorted(hit.id for hit in ranking) == ["0", "1"]
+
+
 def test_a_negative_boost_of_zero_warns_of_nothing(client, forests):
     query = {
         "boosting": {
