@@ -10,6 +10,7 @@ from reranker import InputError, ParityError, Reranker, UnsupportedError, rerank
 from tests.support.brute_force import Rule, assert_same, close
 from tests.support.by_hand import by_hand
 from tests.support.corpora import WORDS, Queries, forest, has_factor, make_index
+from tests.support.servers.plugin import runs_painless
 
 SYNONYMS = {
     "filter": {"s": {"type": "synonym_graph", "synonyms": ["oak, yew", "elm, fir box"]}},
@@ -67,7 +68,8 @@ def unusual_queries(client, seed):
     }
     yield {"bool": {"should": [{"term": {"title.whole": "oak pad1"}}, queries.match(0)]}}
     script = {"script_score": {"script": "doc['stars'].value"}}
-    yield {"function_score": {"query": queries.match(0), "functions": [script], "boost": 2}}
+    if runs_painless(client):
+        yield {"function_score": {"query": queries.match(0), "functions": [script], "boost": 2}}
     if client.info()["version"]["number"][0] != "2":
         yield {"combined_fields": {"query": text, "fields": fields}}
 

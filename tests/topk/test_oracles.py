@@ -17,7 +17,7 @@ from reranker import Reranker, UnsupportedError
 from tests.support import by_hand
 from tests.support.brute_force import IDFS, BruteForce, Rule, many
 from tests.support.corpora import has_factor
-from tests.support.servers.plugin import has_painless
+from tests.support.servers.plugin import runs_painless
 from tests.support.shop_queries import (
     STORED_SCRIPT,
     STORED_TEMPLATE,
@@ -115,8 +115,8 @@ class Shop:
 
 
 @pytest.fixture(scope="module", params=[1, 3], ids=["one-shard", "three-shards"])
-def store(request, engine_url, client):
-    store = Shop(client, f"test-{uuid.uuid4().hex[:12]}", tuple(SCRIPTS) * has_painless(engine_url))
+def store(request, client):
+    store = Shop(client, f"test-{uuid.uuid4().hex[:12]}", tuple(SCRIPTS) * runs_painless(client))
     if store.twins:
         script = {"lang": "painless", "source": "_score * doc['stars'].value + 1"}
         template = {"lang": "mustache", "source": TEMPLATE}

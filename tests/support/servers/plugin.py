@@ -24,6 +24,7 @@ _NEEDS = {
 _EXPECT_SCRIPTS = re.compile(
     r"test_deep_ranks_can_be_spared|test_scores_and_text_give_the_same|own_order\[.*-script\]"
     r"|test_the_readme_shows|test_ties_across_shards_fall|need_only_numpy"
+    r"|cannot_determine_is_refused\[.*-script"
 )
 
 
@@ -50,8 +51,9 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.excinfo and "engine_url" in item.funcargs:
         said = " ".join(map(str, _causes(call.excinfo.value)))
-        if _EXPECT_SCRIPTS.search(item.name) and not has_painless(item.funcargs["engine_url"]):
-            said = "runs no scripts"
+        if _EXPECT_SCRIPTS.search(item.name):
+            with connect(item.funcargs["engine_url"]) as client:
+                said = said if runs_painless(client) else "runs no scripts"
         for module, refusal in _NEEDS.items():
             if re.search(refusal, said):
                 report.outcome, report.wasxfail = "skipped", f"needs the module {module}"
@@ -62,9 +64,8 @@ def server_url(config, name):
     return config.stash[_URLS].get(name)
 
 
-def has_painless(url):
-    with connect(url) as client:
-        nodes = client.nodes.info(metric="plugins")["nodes"].values()
+def runs_painless(client):
+    nodes = client.nodes.info(metric="plugins")["nodes"].values()
     return any(module["name"] == "lang-painless" for node in nodes for module in node["modules"])
 
 
