@@ -3,7 +3,7 @@ import socket
 
 from reranker.cluster.connect import connect
 from reranker.launch import persistent
-from tests.support.processes import RERANKER, engines_in, eventually, run
+from tests.support.processes import RERANKER, engines_in, eventually, reserved_port, run
 
 
 def engine(*arguments):
@@ -22,9 +22,8 @@ def check_indices_outlast_down(choice):
     assert engine("down") == engine("status") == {"running": False, "url": None, "engine": None}
     assert persistent.running_url() is None
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    second = engine("up", "--port", port)
+    with reserved_port() as port:
+        second = engine("up", "--port", port)
     assert second == first | {"url": f"http://127.0.0.1:{port}"}
     assert connect(second["url"]).get(index="notes", id="1")["_source"] == {"text": "kept"}
 

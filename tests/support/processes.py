@@ -1,9 +1,11 @@
 """Running commands, and watching what they leave behind."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import psutil
 
@@ -31,6 +33,18 @@ def eventually(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+@contextmanager
+def reserved_port():
+    """A port that a server can ask for by number, and that is not handed out meanwhile.
+
+    The socket that holds it never listens. A port that was only found free may be picked again.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 0))  # BSD would not share 127.0.0.1 itself
+        yield holder.getsockname()[1]
 
 
 def processes_in(folder):

@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,7 +21,7 @@ import urllib3
 
 from reranker.launch.folders import AS_ROOT
 from reranker.launch.process import ENGINE_USER
-from tests.support.processes import eventually
+from tests.support.processes import eventually, reserved_port
 from tests.support.proxy import proxy
 from tests.support.servers import homes, security
 
@@ -71,10 +70,10 @@ def running(names):
 @contextmanager
 def _cluster(server):
     count = 2 if server.secure else 1
-    ports = [(_free_port(), _free_port()) for _ in range(count)]
-    url = f"http://127.0.0.1:{ports[0][0]}"
     leader = "master" if server.product == "elasticsearch" else "cluster_manager"
     with tempfile.TemporaryDirectory(prefix="reranker-") as name, ExitStack() as stack:
+        ports = [[stack.enter_context(reserved_port()) for _ in range(2)] for _ in range(count)]
+        url = f"http://127.0.0.1:{ports[0][0]}"
         top, home = Path(name), server.home()
         config = top / "config"
         if (home / "config").exists():
@@ -148,11 +147,6 @@ def _without_gc_log(options):
     """That log would be written into the shared home."""
     lines = options.read_text().splitlines(keepends=True) if options.exists() else []
     return "".join(line for line in lines if "gc.log" not in line)
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 if __name__ == "__main__":
