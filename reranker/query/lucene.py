@@ -79,7 +79,10 @@ class Reader:
         if kind == "MatchAllDocsQuery" or text == "*:*":
             return Constant(MATCH_ALL, boost)
         if kind == "ConstantScoreQuery" and len(below) == 1 and "._index_prefix:" not in text:
-            return Constant(constant_score(to_dsl(self.read(below[0])), 1.0), boost)
+            inner = self.read(below[0])
+            if not boost and isinstance(inner, Leaf) and len(inner.tokens) == 1:
+                return replace(inner, boost=0.0)  # as Lucene rewrites any term with no boost
+            return Constant(constant_score(to_dsl(inner), 1.0), boost)
         if kind == "TermQuery" and (leaf := self.term(text)):
             return Leaf(leaf.field, leaf.tokens, boost, leaf.clause)
         scoring = scores_with_bm25(kind)

@@ -82,7 +82,13 @@ class Cover(_Node, frozen=True):
     tight: bool  # it scores just so, unless a term counts against a document
 
 
-Node: TypeAlias = Text | Leaf | Constant | Opaque | Bool | DisMax | Wrapper | Cover
+class Lump(_Node, frozen=True):
+    """Optional terms of one field that must share a clause, which only bounds their score."""
+
+    leaves: tuple[Leaf, ...]
+
+
+Node: TypeAlias = Text | Leaf | Constant | Opaque | Bool | DisMax | Wrapper | Cover | Lump
 
 CHILD_KEYS = {"boosting": "positive", "constant_score": "filter"}  # any other's is `query`
 MATCH_ALL: Json = {"match_all": {}}
@@ -97,7 +103,7 @@ def children(node: Node, *, filters: bool = False) -> tuple[Node, ...]:
         return node.children
     if isinstance(node, Cover) or (isinstance(node, Wrapper) and (node.scores or filters)):
         return (node.child,)
-    return ()
+    return node.leaves if isinstance(node, Lump) else ()
 
 
 def walk(node: Node, *, filters: bool = False) -> list[Node]:
@@ -139,7 +145,9 @@ def to_dsl(node: Node) -> Json:
         case Wrapper():
             return wrapper_dsl(node, to_dsl(node.child))
         case Cover():
-            return {"bool": {"must": to_dsl(node.child), "filter": node.clause}}
+            return cover_dsl(node, to_dsl(node.child))
+        case Lump():
+            return {"terms": {node.leaves[0].field: [leaf.tokens[0] for leaf in node.leaves]}}
 
 
 def leaf_dsl(leaf: Leaf, boost: float, name: str | None = None) -> Json:
@@ -163,6 +171,12 @@ def dis_max_dsl(queries: list[Json], tie_breaker: float, options: Json) -> Json:
 
 def wrapper_dsl(node: Wrapper, child: Json) -> Json:
     return {node.kind: node.options | {CHILD_KEYS.get(node.kind, "query"): child}}
+
+
+def cover_dsl(node: Cover, child: Json) -> Json:
+    """A function's filter is a query of its own, so its clauses do not add to the child's."""
+    marking = {"functions": [{"filter": node.clause, "weight": 2}], "boost_mode": "replace"}
+    return {"bool": {"must": child, "filter": {"function_score": marking | {"min_score": 2}}}}
 
 
 def boosted(query: Json, boost: float) -> Json:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from reranker.cluster.plan import Json, Plan, Request, T
 from reranker.errors import (
@@ -15,6 +14,7 @@ from reranker.errors import (
 from reranker.stats.index_cache import IndexCache, read_version
 from reranker.stats.snapshot import (
     KEEP_ALIVE,
+    LEAF_LIMITS,
     FeatureRefused,
     IndexChanged,
     NeedsPointInTime,
@@ -40,35 +40,34 @@ def with_consistent_stats(
 
     `context` holds keys for every search body. `pit` is the user's own point in time.
     """
-    way = attempt
+    preference = preference or index_cache.preference
+    most_leaves, *fewer = LEAF_LIMITS
+
+    def look(fresh: bool) -> Plan[Snapshot]:
+        state = yield from index_cache.state(fresh=fresh)
+        asked = index_cache.name, preference, routing, context or {}
+        return Snapshot(index_cache, state, *asked, fresh, index_cache.runs_scripts, most_leaves)
+
     while True:
         try:
-            return (yield from _tries(index_cache, way, routing, preference, context or {}, pit))
+            return (yield from _tries(index_cache, look, attempt, pit))
         except FeatureRefused:  # each feature is refused only once
             continue
         except TooManyClauses as error:
-            if way is not attempt:
+            if not fewer:
                 raise RejectedQueryError(error) from error
-            way = partial(_with_few_clauses, attempt)
-
-
-def _with_few_clauses(attempt: Callable[[Snapshot], Plan[T]], snapshot: Snapshot) -> Plan[T]:
-    snapshot.short_of_clauses = True
-    return attempt(snapshot)
+            most_leaves, *fewer = fewer
 
 
 def _tries(
     index_cache: IndexCache,
+    look: Callable[[bool], Plan[Snapshot]],
     attempt: Callable[[Snapshot], Plan[T]],
-    routing: str | None,
-    preference: str | None,
-    context: Json,
     pit: str | None,
 ) -> Plan[T]:
-    preference = preference or index_cache.preference
     for fresh in () if pit else (False, True):
         try:
-            live = yield from _snapshot(index_cache, preference, routing, context, fresh=fresh)
+            live = yield from look(fresh)
             result = yield from attempt(live)
             if (
                 not live.rests_on_version
@@ -84,7 +83,7 @@ def _tries(
         except (InputError, EngineError) as error:
             if fresh or not _may_be_outdated(error):
                 raise
-    pinned = yield from _snapshot(index_cache, preference, routing, context, fresh=True)
+    pinned = yield from look(True)
 
     def checked(opened: Snapshot) -> Plan[T]:
         opened.version_holds = not pit and (yield from _version_holds(opened))
@@ -117,15 +116,6 @@ def at_point_in_time(snapshot: Snapshot, attempt: Callable[[Snapshot], Plan[T]])
         raise
     yield from close()
     return result
-
-
-def _snapshot(
-    cache: IndexCache, preference: str, routing: str | None, context: Json, *, fresh: bool
-) -> Plan[Snapshot]:
-    state = yield from cache.state(fresh=fresh)
-    return Snapshot(
-        cache, state, cache.name, preference, routing, context, fresh, cache.runs_scripts
-    )
 
 
 def _version_holds(snapshot: Snapshot) -> Plan[bool]:

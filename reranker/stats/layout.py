@@ -1,6 +1,6 @@
 """The indices behind a name, and how each of their fields is indexed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -115,15 +115,28 @@ class Layout:
 
     def term_query(self, name: str, token: str) -> Json:
         """A query for a term as the index holds it."""
-        field = self.fields[name]
-        query: Json = {"term": {name: token == "T" if field.type == "boolean" else token}}
+        return self._where_it_has_terms(name, {"term": {name: self._value(name, token)}})
+
+    def terms_filter(self, name: str, tokens: Iterable[str]) -> Json:
+        """The documents with any of these terms, in one clause."""
+        values = [self._value(name, token) for token in tokens]
+        return self._where_it_has_terms(name, {"terms": {name: values}})
+
+    def _value(self, name: str, token: str) -> str | bool:
+        return token == "T" if self.fields[name].type == "boolean" else token
+
+    def _where_it_has_terms(self, name: str, query: Json) -> Json:
         if name not in self._uneven:
             return query
         alike = [i.name for i in self.indices if name in i.fields and i.fields[name].has_terms]
         return {"bool": {"must": query, "filter": {"terms": {"_index": alike}}}}
 
-    def field_counter(self, name: str) -> Json:
-        """A query with no hit, for which every shard counts the field's documents."""
+    def field_counters(self, printed: Iterable[str]) -> list[Json]:
+        """Queries with no hit, for which every shard counts these fields' documents."""
+        names = {name for field in printed if self.shards > 1 for name in self.fields_behind(field)}
+        return [*map(self._field_counter, sorted(names))]
+
+    def _field_counter(self, name: str) -> Json:
         field = self.fields[name]
         indexed = field.definition.get("index", True) and name not in self._uneven
         if self.is_opensearch and field.type == "keyword" and indexed:

@@ -92,9 +92,7 @@ def _probe(snapshot: Snapshot, field: str, term: Json) -> Plan[Terms | None]:
 
 def counting_fields(snapshot: Snapshot, fields: Iterable[str], query: Json) -> Json:
     """The query, such that the shards that lack its terms still count these fields' documents."""
-    layout = snapshot.layout
-    names = {name for field in fields if layout.shards > 1 for name in layout.fields_behind(field)}
-    return counting(query, [*map(layout.field_counter, sorted(names))])
+    return counting(query, snapshot.layout.field_counters(fields))
 
 
 def similarity_of(unboosted: Terms) -> Similarity:

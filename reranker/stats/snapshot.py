@@ -16,6 +16,9 @@ from reranker.stats.index_cache import NEWEST, FieldStats, IndexCache, IndexStat
 from reranker.stats.layout import Layout
 
 KEEP_ALIVE = "2m"
+# The most terms to send in the place of clauses that the engine expands. It may allow only 1,024
+# clauses, and a query that it refuses is tried again under the next limit.
+LEAF_LIMITS = (900, 300, 0)
 _SMALL_INDEX = 8_000  # documents
 _NO_SCRIPTS = re.compile(r"script_lang not supported|cannot execute \S+ scripts|script score. quer")
 _WRONG_TYPE = "Can't get text on a"  # an object in the place of text, which gets a 500
@@ -50,7 +53,7 @@ class Snapshot(Struct, eq=False):
     context: Json = {}  # keys for every body, such as runtime_mappings
     fresh: bool = False  # take nothing from the cache that the index may have outgrown
     may_script: bool = False  # scripts had not been refused when the work began
-    short_of_clauses: bool = False  # leave whole each clause that only the engine can expand
+    most_leaves: int = LEAF_LIMITS[0]
     pit: str | None = None
     version_holds: bool = True  # the state's version is what searches see, as far as we know
     rests_on_version: bool = False  # the answer depends on which documents are live

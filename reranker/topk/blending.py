@@ -6,6 +6,7 @@ rules, and the hits then check it. Otherwise it is read from the explanations of
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from math import isclose
 from typing import NamedTuple, TypeAlias
 
@@ -107,7 +108,9 @@ def _of_clause(
     terms = blend.terms
     # Once a hit has refuted something, nothing is taken on trust.
     found = {} if not snapshot.trusts_cache or not terms else (yield from _by_rule(snapshot, blend))
-    left = [term for term in terms if term not in found]
+    counts = {term: [n] for term, n in found.items()}
+    if not (left := [term for term in terms if term not in found]):
+        return counts
     clause = boosted(to_dsl(blend.text), blend.boost)
     fields = (node.field for node in walk(blend.tree) if isinstance(node, Leaf))
     shown = yield from _shown(
@@ -119,22 +122,18 @@ def _of_clause(
             enough = snapshot.layout.shards > 1 or len(places) >= terms[term]
             if not (places and (enough or _all_places(term, places, blend.leaves, stats))):
                 raise Unmeasured(leaf)
-    measured = {term: [n for n, _ in places] for term, places in shown.items()}
-    return measured | {term: [n] for term, n in found.items()}
+    return counts | {term: [n for n, _ in places] for term, places in shown.items()}
 
 
 def _by_rule(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
     layout, text, terms = snapshot.layout, blend.text, list(blend.terms)
     fields = [layout.predictable(name) for name in dict.fromkeys(field for field, _ in terms)]
-    # A term too far from a short word scores 0 and shows as a constant, but still lends its n.
-    hidden = any(isinstance(node, Constant) and node is not NOTHING for node in walk(blend.tree))
-    if hidden or not all(fields) or len(layout.indices) > 1:
+    if not all(fields) or len(layout.indices) > 1:
         return {}
     if text.kind == "fuzzy" and "rewrite" not in options_of(text):
-        n, _, shards = yield from _by_shard(snapshot, terms)
-        member = np.array([[term in blend.by_shard.get(s, ()) for term in terms] for s in shards])
-        borrowed = (member * (n * member).max(axis=1, keepdims=True)).sum(axis=0)
-        return dict(zip(terms, borrowed.astype(int).tolist(), strict=True))
+        return (yield from _of_fuzzy_word(snapshot, blend))
+    if any(isinstance(node, Constant) and node is not NOTHING for node in walk(blend.tree)):
+        return {}  # a field with no boost still lends its n
     # cross_fields blends the fields that share an analyzer, word by word.
     analyzers = {f.search_analyzers[0] for f in fields if f and f.search_analyzers}
     words_singly = all(
@@ -149,6 +148,17 @@ def _by_rule(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
         return {}
     n, N, _ = yield from _by_shard(snapshot, terms)
     return dict(_across_fields(terms, n, N))
+
+
+def _of_fuzzy_word(snapshot: Snapshot, blend: Blend) -> Plan[dict[Term, int]]:
+    """On each shard, its terms get the largest n among them and among those that score 0."""
+    terms = sorted(set().union(*blend.by_shard.values()))
+    yield from term_stats.doc_freqs(snapshot, terms[0][0], [token for _, token in terms])
+    n, _, shards = yield from _by_shard(snapshot, terms)
+    member = np.array([[term in blend.by_shard.get(s, ()) for term in terms] for s in shards])
+    totals = (member * (n * member).max(axis=1, keepdims=True)).sum(axis=0)
+    borrowed = dict(zip(terms, totals.astype(int).tolist(), strict=True))
+    return {term: borrowed[term] for term in blend.terms}
 
 
 def _across_fields(terms: list[Term], n: Floats, N: Floats) -> Iterator[tuple[Term, int]]:
@@ -225,9 +235,12 @@ def _holding(
     snapshot: Snapshot, query: Json, terms: list[Term], size: int, *, nested: bool
 ) -> Plan[list[Json]]:
     """The best hits that hold any of the terms, explained."""
-    choices = [snapshot.layout.term_query(*term) for term in terms]
+    tokens: dict[str, list[str]] = {}
+    for field, token in terms:
+        tokens.setdefault(field, []).append(token)
+    choices = [*starmap(snapshot.layout.terms_filter, tokens.items())]
     if not nested:
-        choices = [within(snapshot, t[0], c) for t, c in zip(terms, choices, strict=True)]
+        choices = [within(snapshot, f, c) for f, c in zip(tokens, choices, strict=True)]
     asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
     asked = within(snapshot, terms[0][0], asked) if nested else asked
     reply = yield from probes.asked(snapshot, {"query": asked, "size": size, "explain": True})

@@ -15,8 +15,10 @@ from reranker.query.tree import (
     NOTHING,
     Bool,
     Constant,
+    Cover,
     DisMax,
     Leaf,
+    Lump,
     Node,
     Opaque,
     Text,
@@ -28,15 +30,14 @@ from reranker.query.tree import (
     walk,
     without,
 )
+from reranker.stats.layout import Layout
 from reranker.stats.snapshot import IndexChanged, Snapshot
-from reranker.topk import leaf_stats
+from reranker.topk import leaf_stats, lumping
 from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
 from reranker.topk.rewritten import Rewritten, may_blend, rewritten
 from reranker.topk.scoring_query import counting_every_field, has_names
-
-MOST_LEAVES = 900  # an engine may allow only 1,024 clauses
 
 
 class Expansion(Struct, frozen=True):
@@ -122,27 +123,28 @@ def _with_stats(
 
     tree = _boosts_pushed_down(split, 1.0, terms_of)
     leaves = _leaves(tree)
-    if found and len(leaves) > (0 if snapshot.short_of_clauses else MOST_LEAVES):
+    if found and not lumping.can_fit(tree, snapshot.most_leaves):
         sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
         if sizes[largest := max(sizes, key=sizes.__getitem__)]:
             raise _Unwritable(largest)
+    paths, opaque = layout.nested_paths, any(isinstance(r.tree, Opaque) for r in found.values())
     blends = []
     for text, own in pushed.items():
         if by_shard := found[text].blended:
             terms = [leaf for leaf in _leaves(own) if len(leaf.tokens) == 1]
             blends.append(Blend(text, boosts[text], own, terms, by_shard))
-    original, counted = to_dsl(source), []
+    original, counted, counts_terms = to_dsl(source), [], False
     if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
         # Counting a term as itself would take the place of its blended count.
         taken = {term for blend in blends for term in blend.terms}
         unblended = [n for n in leaves if not any((n.field, token) in taken for token in n.tokens)]
+        fields = layout.field_counters(leaf.field for leaf in leaves)
+        original = counting(original, [*fields, *_term_counters(layout, unblended)])
         doubtful = {text.kind for text, own in pushed.items() if _may_be_ruled_out(own)}
-        if doubtful - {"fuzzy"} or any(leaf.clause for leaf in leaves):
-            counted = _to_count(snapshot, leaves, leaves)
-        elif doubtful:  # a shard that rules out a fuzzy word holds none of its terms
-            counted = _to_count(snapshot, leaves, [])
-        original = counting(original, _to_count(snapshot, leaves, unblended))
-    if opaque := found and any(isinstance(result.tree, Opaque) for result in found.values()):
+        # A shard that rules out a fuzzy word holds none of its terms.
+        counts_terms = bool(doubtful - {"fuzzy"}) or any(leaf.clause for leaf in leaves)
+        counted = fields if doubtful or counts_terms else []
+    if opaque:
         original = counting_every_field(source, layout)
     try:
         stats = yield from leaf_stats.of(snapshot, leaves)
@@ -160,7 +162,11 @@ def _with_stats(
         tree, leaves, stats, counted = Opaque(original), [], {}, []
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
-    paths = layout.nested_paths
+    if found:
+        tree = lumping.with_rarest_lumped(tree, stats, snapshot.most_leaves // (1 + counts_terms))
+    if counts_terms:
+        lumped = {leaf for node in walk(tree) if isinstance(node, Lump) for leaf in node.leaves}
+        counted += _term_counters(layout, [leaf for leaf in leaves if leaf not in lumped])
     return Expansion(
         source, original, tree, paths, stats, counted, bool(found), index_wide, bool(blends)
     )
@@ -212,12 +218,10 @@ def _as_constants(node: Node, leaves: set[Leaf]) -> Node:
 def _may_be_ruled_out(tree: Node) -> bool:
     """A shard cannot tell that it lacks a term before it has counted it."""
     nodes = walk(tree, filters=True)
-    return not all(isinstance(node, Bool | DisMax | Leaf) or node is NOTHING for node in nodes)
+    return not all(isinstance(n, Bool | DisMax | Leaf | Cover) or n is NOTHING for n in nodes)
 
 
-def _to_count(snapshot: Snapshot, fields_of: list[Leaf], terms_of: list[Leaf]) -> list[Json]:
-    """A shard counts no N for a phrase that it lacks, and no n for a clause that it rules out."""
-    layout = snapshot.layout
-    fields = dict.fromkeys(name for leaf in fields_of for name in layout.fields_behind(leaf.field))
-    terms = dict.fromkeys((leaf.field, token) for leaf in terms_of for token in leaf.tokens)
-    return [*map(layout.field_counter, fields), *starmap(layout.term_query, terms)]
+def _term_counters(layout: Layout, leaves: list[Leaf]) -> list[Json]:
+    """A shard counts no n for a clause that it rules out."""
+    terms = dict.fromkeys((leaf.field, token) for leaf in leaves for token in leaf.tokens)
+    return [*starmap(layout.term_query, terms)]

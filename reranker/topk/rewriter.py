@@ -4,6 +4,7 @@ The engine refuses negative scores, so a clause that can go below zero is writte
 every document that its parent matches gets that same shift. No I/O.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -19,12 +20,14 @@ from reranker.query.tree import (
     Cover,
     DisMax,
     Leaf,
+    Lump,
     Node,
     Opaque,
     Wrapper,
     bool_dsl,
     boosted,
     constant_score,
+    cover_dsl,
     dis_max_dsl,
     leaf_dsl,
     to_dsl,
@@ -62,8 +65,9 @@ class Rewriter(Struct, frozen=True):
                 return self._wrapper(node)
             case Cover():
                 query, shift, tight = self.write(node.child)
-                covered = {"bool": {"must": query, "filter": node.clause}}
-                return Written(covered, shift, tight and node.tight and not shift)
+                return Written(cover_dsl(node, query), shift, tight and node.tight and not shift)
+            case Lump():
+                return self._lump(node)
             case Opaque() if not self.below_engine:
                 raise Unbounded
         return Written(to_dsl(node), tight=isinstance(node, Constant))
@@ -101,6 +105,18 @@ class Rewriter(Struct, frozen=True):
         most = -sum(leaf.boost * w.policy for leaf, w in zip(leaves, weights, strict=True))
         terms = {"bool": {"should": [*map(self._scaled, leaves)]}}
         return Written(_subtracted(most, terms), most, all(weight.tight for weight in weights))
+
+    def _lump(self, node: Lump) -> Written:
+        """Each term that a document has counts with its highest TF."""
+        highest = {leaf: leaf.boost * self.weights[leaf].highest for leaf in node.leaves}
+        if math.inf in highest.values():
+            raise Unbounded
+        queries = [constant_score(to_dsl(node), 0.0)]
+        if counting := tuple(leaf for leaf in node.leaves if highest[leaf] > 0):
+            functions = [{"filter": leaf_dsl(n, 1.0), "weight": highest[n]} for n in counting]
+            summed = {"query": to_dsl(Lump(counting)), "functions": functions, "score_mode": "sum"}
+            queries.append({"function_score": summed})
+        return Written({"bool": {"should": queries}}, tight=False)
 
     def _bool(self, node: Bool) -> Written:
         optional: list[Node] = []

@@ -27,6 +27,7 @@ from reranker.query.tree import (
 )
 from reranker.stats import probes
 from reranker.stats.snapshot import Snapshot
+from reranker.topk.lumping import with_zeros_joined
 from reranker.topk.spelling import group_leaf, options_of, profiled, spellings, term_leaf
 
 _FUZZY_WORD = re.compile(r'(?<!")~')  # after a quote, it is a phrase's slop
@@ -97,7 +98,8 @@ def _read(
     tree = next(iter(merged.values()))
     if len(merged) > 1 and len(_distinct(merged.values())) > 1:
         tree = Bool(should=tuple(_only_in(index, tree) for index, tree in merged.items()))
-    return Rewritten((yield from _with_keywords_scored(snapshot, tree)), blended, groups)
+    tree = yield from _with_keywords_scored(snapshot, with_zeros_joined(tree))
+    return Rewritten(tree, blended, groups)
 
 
 def _with_keywords_scored(snapshot: Snapshot, tree: Node) -> Plan[Node]:
@@ -157,7 +159,7 @@ def _may_be_cut_short(tree: Node, text: Text) -> bool:
     most = options.get("max_expansions") or options.get("fuzzy_max_expansions") or _EXPANSIONS
     nodes = [node for node in walk(tree, filters=True) if isinstance(node, Leaf | Constant)]
     by_field = Counter(node.field for node in nodes if isinstance(node, Leaf))
-    constants = len(nodes) - by_field.total()  # a term too far from a short word scores 0
+    constants = len(nodes) - by_field.total()
     rewrites = options.keys() & {"rewrite", "fuzzy_rewrite"}
     return bool(rewrites) or max(by_field.values(), default=0) + constants >= int(most)
 

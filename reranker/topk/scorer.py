@@ -12,7 +12,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import BudgetError, UnsupportedError
 from reranker.query.body import WINDOW_ADVICE
-from reranker.query.tree import Cover, Opaque
+from reranker.query.tree import Cover, Lump, Opaque
 from reranker.scoring import parity
 from reranker.scoring.explanation import HiddenInputsError
 from reranker.scoring.forest import Terms
@@ -162,7 +162,7 @@ class Scorer(Struct, eq=False, dict=True):
             return self.snapshot.verified(hits, index_wide=self.index_wide, opaque=opaque)
         except HiddenInputsError as error:
             advice = "Use a policy that changes only the IDF, and no window."
-            covered = any(isinstance(node, Cover) for node in self.query.inner_nodes)
+            covered = any(isinstance(node, Cover | Lump) for node in self.query.inner_nodes)
             if self.policy.only_reweights and (covered or not self.query.all_tight):
                 advice = "Its fuzzy or prefix terms have no one weight. Search without them."
             raise UnsupportedError(

@@ -53,8 +53,8 @@ def counting_every_field(tree: Node, layout: Layout) -> Json:
     if layout.shards == 1:
         return to_dsl(tree)
     fields = {name for node in walk(tree) for name in fields_named(node, layout)}
-    scoring = sorted(name for name in fields if layout.fields[name].has_term_vectors)
-    return counting(to_dsl(tree), [*map(layout.field_counter, scoring)])
+    scoring = (name for name in fields if layout.fields[name].has_term_vectors)
+    return counting(to_dsl(tree), layout.field_counters(scoring))
 
 
 def has_names(query: Json) -> bool:

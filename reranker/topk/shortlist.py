@@ -4,10 +4,9 @@ import math
 from typing import NamedTuple
 
 from reranker.cluster.plan import Json
-from reranker.query.tree import Leaf, constant_score, leaf_dsl
+from reranker.query.tree import constant_score, leaf_dsl
 from reranker.topk.bounding_query import MARGIN
 from reranker.topk.weighted_query import WeightedQuery
-from reranker.topk.weights import Weight
 
 FEWEST_TO_SPARE = 10_000  # matches; a script scores fewer in less time than a second search takes
 _MOST_LEAVES = 200  # each may then stand five times, and an engine may allow only 1,024 clauses
@@ -29,7 +28,7 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
     weights, commonest = query.weights, query.commonest
     if commonest < FEWEST_TO_SPARE or len(query.expansion.leaves) > _MOST_LEAVES:
         return None
-    highest = {leaf: _highest(leaf, weight) for leaf, weight in weights.items()}
+    highest = {leaf: leaf.boost * weight.highest for leaf, weight in weights.items()}
     rare = sorted((n for n in weights if highest[n] > 0), key=lambda n: weights[n].doc_freq)
     least = held = 0  # of the rarest terms that can fill the top
     while held < wanted and least < len(rare):
@@ -55,9 +54,3 @@ def shortlist(query: WeightedQuery, wanted: int, cut: float | None = None) -> Sh
 def still_counting(query: Json, counted: Json) -> Json:
     """A narrowed query whose total is that of `counted`. The added documents score 0."""
     return {"bool": {"should": [query, constant_score(counted, 0)]}}
-
-
-def _highest(leaf: Leaf, weight: Weight) -> float:
-    """The leaf's score at the highest TF."""
-    change = weight.tf_change if weight.policy else None
-    return leaf.boost * weight.policy * (change.tf.bounds(change.k1)[1] if change else 1)

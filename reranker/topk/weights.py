@@ -70,6 +70,12 @@ class Weight(Struct, frozen=True):
     tf_change: TfChange | None = None
     if_mean_errs: Sequence[float] = ()  # `policy` under each of `PolicyStats.erring`
 
+    @property
+    def highest(self) -> float:
+        """The policy's score at the highest TF."""
+        change = self.tf_change if self.policy else None
+        return self.policy * (change.tf.bounds(change.k1)[1] if change else 1)
+
 
 def weigh(
     snapshot: Snapshot, policy: Policy, leaves: dict[Leaf, LeafStats], stats: PolicyStats

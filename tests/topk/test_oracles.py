@@ -17,7 +17,7 @@ from reranker import Reranker, UnsupportedError
 from tests.support import by_hand
 from tests.support.brute_force import IDFS, BruteForce, Rule, many
 from tests.support.corpora import has_factor
-from tests.support.servers.plugin import runs_painless
+from tests.support.servers.plugin import PASSED, runs_painless
 from tests.support.shop_queries import (
     STORED_SCRIPT,
     STORED_TEMPLATE,
@@ -130,30 +130,30 @@ def store(request, client):
     client.indices.delete(index=",".join(made))
 
 
-def searched(reranker, body, policy, record):
+def searched(store, reranker, body, policy, record=lambda what: None):
     """None where the docs say that the policy cannot be had."""
     try:
         ranking = reranker.search(as_sent(body), policy)
     except UnsupportedError as error:
         print(error)
-        negative = policy == "raw" and re.search("negative _score|runs no scripts", str(error))
         assert (
-            negative
+            (policy == "raw" and "negative _score" in str(error))
+            or (policy == "raw" and "runs no scripts" in str(error) and not store.twins)
             or (policy in OTHER_TF and "child docs" in str(error))
             or re.search("only bound|no one weight|inner_hits of nested", str(error))
         )
-        record("refused", policy)
+        record("refused")
         return None
-    record("checked" if ranking.exact else "inexact", policy)
+    record("checked" if ranking.exact else "inexact")
     return ranking
 
 
 @pytest.fixture
-def record(record_property):
-    """Counts the checks, for `--junitxml`."""
+def record(request, record_property):
+    """Counts the checks, for `--junitxml`. A test that passes must have made some."""
     counts = Counter()
-    yield lambda what, policy: counts.update([what])
-    assert not counts or counts["checked"] > 2 * counts["inexact"]  # none if it has failed at once
+    yield lambda what: counts.update([what])
+    assert counts["checked"] > 2 * counts["inexact"] or not request.node.stash[PASSED]
     for what, count in counts.items():
         record_property(what, count)
 
@@ -192,7 +192,7 @@ def test_a_query_ranks_as_on_a_twin(client, store, kind, record):
         # The engine runs combined_fields only with BM25 itself, so it has no twin.
         for policy in ["raw"] if kind == "combined_fields" else store.policies:
             print(policy, body)
-            ranking = searched(reranker, body, policy, record)
+            ranking = searched(store, reranker, body, policy, record)
             if ranking is not None and not (kind == "script" and policy == "raw"):
                 assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
@@ -254,11 +254,23 @@ def test_a_tie_in_a_collapsed_list_is_followed_to_its_end(client, store):
 
 
 def test_a_clause_that_stays_whole_may_share_a_blended_term(client, store, monkeypatch):
-    monkeypatch.setattr("reranker.topk.expansion.MOST_LEAVES", 8)
+    monkeypatch.setattr("reranker.stats.consistency.LEAF_LIMITS", [1])
     body = {"query": {"bool": {"should": [FUZZY, {"match": {"text": "rare1 rare6"}}]}}, "size": 5}
     for policy in "clipped", "epsilon":
         ranking = Reranker(client, store.name).search(body, policy)
         assert_as_oracle(ranking, body, store.scores(body["query"], policy))
+
+
+@pytest.mark.parametrize("kind", ["fuzzy", "query_string"])
+def test_terms_that_share_a_clause_are_still_bounded(client, store, kind, monkeypatch):
+    monkeypatch.setattr("reranker.stats.consistency.LEAF_LIMITS", [6])
+    reranker, queries = Reranker(client, store.name), store.queries(f"lumps{kind}")
+    fixed = {"match": {"text": {"query": "oak rare1 el", "fuzziness": 2}}}
+    for query in [fixed, *(queries.of(kind) for _ in range(2 * ROUNDS))]:
+        for policy in store.policies:
+            print(policy, query)
+            ranking = reranker.search(query, policy, size=5)
+            assert_as_oracle(ranking, {"size": 5}, store.scores(query, policy))
 
 
 @pytest.mark.parametrize("policy", ["clipped", "epsilon", "raw"])
@@ -268,10 +280,12 @@ def test_a_batch_ranks_as_on_a_twin(client, store, policy, record):
     for _ in range(ROUNDS):
         bodies = [{"query": queries.of(kind), "size": 10} for kind in kinds]
         bodies += [queries.body(kind) for kind in ("sort", "collapse", "fields_first")]
-        bodies = [body for body in bodies if searched(reranker, body, policy, record) is not None]
+        bodies = [
+            body for body in bodies if searched(store, reranker, body, policy, record) is not None
+        ]
         for body, ranking in zip(bodies, reranker.search_many(bodies, policy), strict=True):
             print(policy, body)
-            record("checked" if ranking.exact else "inexact", policy)
+            record("checked" if ranking.exact else "inexact")
             assert_as_oracle(ranking, body, store.scores(body["query"], policy))
 
 
@@ -290,7 +304,7 @@ def test_an_order_that_is_exact_under_sampled_means_is_the_true_one(client, stor
         bodies += map(queries.body, kinds)
     for body in bodies:
         print(body)
-        truth = searched(whole, body, "epsilon", lambda what, policy: None)
+        truth = searched(store, whole, body, "epsilon")
         if truth and (ours := sampled.search(as_sent(body), "epsilon")).exact:
             exact += 1
             scores = {hit.id: hit.score for hit in truth}  # tied hits may change places
@@ -330,7 +344,7 @@ def test_a_body_ranks_as_on_a_twin(client, store, kind, record):
                 elif policy in store.twins:
                     hits = store.hits(store.twin(policy), body | {"size": len(DOCUMENTS)})["hits"]
                     scores |= {h["_id"]: h["_score"] for h in hits if scores[h["_id"]] > -math.inf}
-            if (ranking := searched(reranker, body, policy, record)) is not None:
+            if (ranking := searched(store, reranker, body, policy, record)) is not None:
                 assert_as_oracle(ranking, body, scores)
                 assert_extras(store, ranking.to_response(), body, policy)
 
@@ -355,7 +369,7 @@ def test_compare_explain_and_export_agree_with_search(client, store, kind):
         body = queries.body(kind) if kind in queries.BODIES else {"query": queries.of(kind)}
         body = {key: value for key, value in body.items() if key != "from"} | {"size": 10}
         print(policy, body)
-        ranking = searched(reranker, body, policy, lambda what, policy: None)
+        ranking = searched(store, reranker, body, policy)
         if not (ranking and ranking.exact):
             continue
         scores = close([hit.score for hit in ranking])

@@ -8,6 +8,7 @@ import pytest
 from reranker.cluster.connect import connect
 from tests.support.servers.nodes import SERVERS, running
 
+PASSED = pytest.StashKey[bool]()  # a test's latest phase, for a fixture to see in its teardown
 _URLS = pytest.StashKey[dict]()
 # How Elasticsearch refuses what is in the modules that Elastic does not publish as artifacts.
 _NEEDS = {
@@ -57,6 +58,7 @@ def pytest_runtest_makereport(item, call):
         for module, refusal in _NEEDS.items():
             if re.search(refusal, said):
                 report.outcome, report.wasxfail = "skipped", f"needs the module {module}"
+    item.stash[PASSED] = report.passed
     return report
 
 
