@@ -110,7 +110,7 @@ class QueryEvidence(Struct, frozen=True):
     documents: list[Document]
     top: dict[str, list[int]]  # by column: positions in `documents`, best first
     window: int | None = None  # set when only so many of the engine's hits were reranked
-    provable: bool = True  # False where shards score a synonym group by their own counts
+    provable: bool = True  # False where some shards are missing from a count
     hybrid: Hybrid | None = None  # then places are fused, and matches make up the lexical score
 
 

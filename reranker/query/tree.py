@@ -115,6 +115,10 @@ def walk(node: Node, *, filters: bool = False) -> list[Node]:
     return nodes
 
 
+def leaves_of(node: Node) -> list[Leaf]:
+    return [found for found in walk(node) if isinstance(found, Leaf)]
+
+
 def rebuilt(node: Node, change: Callable[[Node], Node], *, filters: bool = False) -> Node:
     """The node with each of its `children` changed."""
     if isinstance(node, Bool):

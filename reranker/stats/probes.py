@@ -48,10 +48,15 @@ def as_expanded(field: str, token: str) -> Json:
     return {"fuzzy": {field: {"value": token, "fuzziness": 0}}}
 
 
+def scoring_term(snapshot: Snapshot, field: str, token: str) -> Json:
+    """A query in which BM25 scores the term, if it does so in the queries that we have seen."""
+    form = as_expanded if field in snapshot.state.when_expanded else snapshot.layout.term_query
+    return form(field, token)
+
+
 def probe_term(snapshot: Snapshot, field: str, token: str) -> Plan[Terms | None]:
     """The leaf of one hit of an unboosted term: none of it if it scores a constant."""
-    form = as_expanded if field in snapshot.state.when_expanded else snapshot.layout.term_query
-    return _probe(snapshot, field, form(field, token))
+    return _probe(snapshot, field, scoring_term(snapshot, field, token))
 
 
 def similarity(snapshot: Snapshot, field: str, tokens: Iterable[str]) -> Plan[Similarity | None]:

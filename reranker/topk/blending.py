@@ -8,23 +8,34 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import starmap
 from math import isclose
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
-from reranker.query.tree import NOTHING, Constant, Leaf, Node, Text, boosted, to_dsl, walk
+from reranker.query.index_wide import NEVER, counting, counting_first
+from reranker.query.tree import (
+    NOTHING,
+    Constant,
+    Leaf,
+    Node,
+    Text,
+    boosted,
+    leaves_of,
+    to_dsl,
+    walk,
+)
 from reranker.scoring.forest import Terms
 from reranker.scoring.idf import Floats
 from reranker.stats import probes, term_stats
-from reranker.stats.probes import counting_fields, within
+from reranker.stats.probes import within
 from reranker.stats.snapshot import Snapshot
 from reranker.topk import leaf_stats
 from reranker.topk.leaf_stats import Counts, LeafStats, Unmeasured
 from reranker.topk.spelling import options_of
+from reranker.topk.uncounted import Term
 
-Term: TypeAlias = tuple[str, str]  # a field and a token
 _EXPLAINED_AT_ONCE, _EXPLAINED_FOR_ONE = 100, 10
 
 
@@ -43,6 +54,7 @@ class Blend(NamedTuple):
     tree: Node
     leaves: list[Leaf]
     by_shard: Mapping[tuple[str, int], set[Term]]  # the terms that each shard expands it to
+    counters: list[Json]  # of the terms that some shard drops
 
     @property
     def terms(self) -> Counter[Term]:
@@ -50,7 +62,11 @@ class Blend(NamedTuple):
 
 
 def blended(
-    snapshot: Snapshot, stats: dict[Leaf, LeafStats], blends: list[Blend], query: Json
+    snapshot: Snapshot,
+    stats: dict[Leaf, LeafStats],
+    blends: list[Blend],
+    query: Json,
+    counters: list[Json],
 ) -> Plan[dict[Leaf, LeafStats]]:
     """The statistics of the leaves that blending changes.
 
@@ -79,7 +95,7 @@ def blended(
         for term, shown in (yield from _shown(snapshot, query, doubtful, nested=False)).items():
             if shown and (several or _all_places(term, shown, stats, stats)):
                 possible[term] = {n for n, _ in shown}
-    plans = [leaf_stats.pooled(snapshot, group, stats, query) for group in groups]
+    plans = [leaf_stats.pooled(snapshot, group, stats, query, counters) for group in groups]
     changed = dict(zip(groups, (yield from together(plans)), strict=True))
     for leaf, unblended in stats.items():
         similarity, own = unblended.similarity, unblended.counts
@@ -112,10 +128,9 @@ def _of_clause(
     if not (left := [term for term in terms if term not in found]):
         return counts
     clause = boosted(to_dsl(blend.text), blend.boost)
-    fields = (node.field for node in walk(blend.tree) if isinstance(node, Leaf))
-    shown = yield from _shown(
-        snapshot, counting_fields(snapshot, fields, clause), left, nested=True
-    )
+    fields = leaf_stats.field_counters(snapshot.layout, leaves_of(blend.tree))
+    clause = counting(counting_first(clause, blend.counters), fields)
+    shown = yield from _shown(snapshot, clause, left, nested=True)
     for leaf in blend.leaves:
         if (places := shown.get(term := (leaf.field, leaf.tokens[0]))) is not None:
             # Several shards pool one n for all of a term's places.
@@ -241,7 +256,7 @@ def _holding(
     choices = [*starmap(snapshot.layout.terms_filter, tokens.items())]
     if not nested:
         choices = [within(snapshot, f, c) for f, c in zip(tokens, choices, strict=True)]
-    asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
+    asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": [*choices, NEVER.clause]}}}}
     asked = within(snapshot, terms[0][0], asked) if nested else asked
     reply = yield from probes.asked(snapshot, {"query": asked, "size": size, "explain": True})
     hits: list[Json] = reply["hits"]["hits"]

@@ -1,7 +1,6 @@
 """A query with every BM25 term in sight, and the statistics that each is scored with."""
 
-from collections.abc import Callable
-from itertools import starmap
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,12 +9,11 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import LimitError
 from reranker.limits import MAX_TEXT_CLAUSES
-from reranker.query.index_wide import NEVER, counting
+from reranker.query.index_wide import NEVER, counting, counting_first
 from reranker.query.tree import (
     NOTHING,
     Bool,
     Constant,
-    Cover,
     DisMax,
     Leaf,
     Lump,
@@ -25,12 +23,13 @@ from reranker.query.tree import (
     Wrapper,
     children,
     leaf_dsl,
+    leaves_of,
     rebuilt,
     to_dsl,
     walk,
     without,
 )
-from reranker.stats.layout import Layout
+from reranker.stats.probes import scoring_term
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import leaf_stats, lumping
 from reranker.topk.analyzed import across_fields, analyzed, per_field
@@ -38,6 +37,7 @@ from reranker.topk.blending import Blend, blended
 from reranker.topk.leaf_stats import LeafStats
 from reranker.topk.rewritten import Rewritten, may_blend, rewritten
 from reranker.topk.scoring_query import counting_every_field, has_names
+from reranker.topk.uncounted import Term, dropped_words, is_droppable, terms_of_leaves
 
 
 class Expansion(Struct, frozen=True):
@@ -52,6 +52,7 @@ class Expansion(Struct, frozen=True):
     by_engine: bool = False  # some terms come from the engine's rewritten query
     index_wide: bool = True  # no shard scores with statistics of its own
     blends: bool = False  # some term may borrow another's n
+    short_counts: set[str] = set()  # the parts that a hit has shown some shard not to count
 
     @staticmethod
     def skipped(snapshot: Snapshot, source: Node) -> "Expansion":
@@ -101,7 +102,7 @@ def expand(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
 def _terms_of(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
     if not (tree := (yield from across_fields(snapshot, text))):
         return (yield from rewritten(snapshot, text))
-    terms = {(leaf.field, token) for leaf in _leaves(tree) for token in leaf.tokens}
+    terms = {(leaf.field, token) for leaf in leaves_of(tree) for token in leaf.tokens}
     shards = ((index.name, at) for index in snapshot.layout.indices for at in range(index.shards))
     return Rewritten(tree, dict.fromkeys(shards, terms))
 
@@ -122,51 +123,58 @@ def _with_stats(
         return pushed[text]
 
     tree = _boosts_pushed_down(split, 1.0, terms_of)
-    leaves = _leaves(tree)
+    leaves = leaves_of(tree)
     if found and not lumping.can_fit(tree, snapshot.most_leaves):
-        sizes = {text: len(_leaves(own)) for text, own in pushed.items()}
+        sizes = {text: len(leaves_of(own)) for text, own in pushed.items()}
         if sizes[largest := max(sizes, key=sizes.__getitem__)]:
             raise _Unwritable(largest)
-    paths, opaque = layout.nested_paths, any(isinstance(r.tree, Opaque) for r in found.values())
-    blends = []
+    opaque = any(isinstance(result.tree, Opaque) for result in found.values())
+    if opaque and any(map(may_blend, found)):
+        # A term's places may come to share one n, so the unseen ones cast doubt on every leaf.
+        return replace(Expansion.skipped(snapshot, source), by_engine=True)
+    blends, original = [], to_dsl(source)
+    counters = {text: _term_counters(snapshot, sorted(found[text].uncounted)) for text in pushed}
+    every_counter = [counter for some in counters.values() for counter in some]
     for text, own in pushed.items():
         if by_shard := found[text].blended:
-            terms = [leaf for leaf in _leaves(own) if len(leaf.tokens) == 1]
-            blends.append(Blend(text, boosts[text], own, terms, by_shard))
-    original, counted, counts_terms = to_dsl(source), [], False
+            terms = [leaf for leaf in leaves_of(own) if len(leaf.tokens) == 1]
+            blends.append(Blend(text, boosts[text], own, terms, by_shard, counters[text]))
+    counted, counts_terms = every_counter, False
     if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
         # Counting a term as itself would take the place of its blended count.
         taken = {term for blend in blends for term in blend.terms}
-        unblended = [n for n in leaves if not any((n.field, token) in taken for token in n.tokens)]
-        fields = layout.field_counters(leaf.field for leaf in leaves)
-        original = counting(original, [*fields, *_term_counters(layout, unblended)])
-        doubtful = {text.kind for text, own in pushed.items() if _may_be_ruled_out(own)}
-        # A shard that rules out a fuzzy word holds none of its terms.
-        counts_terms = bool(doubtful - {"fuzzy"}) or any(leaf.clause for leaf in leaves)
-        counted = fields if doubtful or counts_terms else []
-    if opaque:
-        original = counting_every_field(source, layout)
+        unblended = [leaf for leaf in leaves if taken.isdisjoint(terms_of_leaves([leaf]))]
+        fields = leaf_stats.field_counters(layout, leaves)
+        words = dropped_words(split, {text: found[text].blended.values() for text in found})
+        original = counting(
+            counting_every_field(source, layout) if opaque else original,
+            [*fields, *_term_counters(snapshot, terms_of_leaves(unblended)), *map(to_dsl, words)],
+        )
+        original = counting_first(original, every_counter)
+        counts_terms = any(leaf.clause for leaf in leaves) or any(
+            map(is_droppable, pushed.values())
+        )
+        counted = counted + fields if counts_terms else counted
     try:
-        stats = yield from leaf_stats.of(snapshot, leaves)
-        stats |= (yield from blended(snapshot, stats, blends, original)) if blends else {}
+        stats = yield from leaf_stats.of(snapshot, leaves, every_counter)
+        if blends:
+            stats |= yield from blended(snapshot, stats, blends, original, every_counter)
     except leaf_stats.Unmeasured as error:
-        owners = [text for text, own in pushed.items() if error.leaf in _leaves(own)]
+        owners = [text for text, own in pushed.items() if error.leaf in leaves_of(own)]
         # With no owner it is a group that we read from tokens. A fresh attempt asks the engine.
         raise _Unwritable(*owners) if owners else IndexChanged from None
     index_wide = True
     if layout.shards > 1:
         groups = [group for result in found.values() for group in result.groups]
         index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
-    if opaque and any(map(may_blend, found)):
-        # A term's places may come to share one n, so the unseen ones cast doubt on every leaf.
-        tree, leaves, stats, counted = Opaque(original), [], {}, []
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
     if found:
         tree = lumping.with_rarest_lumped(tree, stats, snapshot.most_leaves // (1 + counts_terms))
     if counts_terms:
         lumped = {leaf for node in walk(tree) if isinstance(node, Lump) for leaf in node.leaves}
-        counted += _term_counters(layout, [leaf for leaf in leaves if leaf not in lumped])
+        counted += _term_counters(snapshot, terms_of_leaves(n for n in leaves if n not in lumped))
+    paths = layout.nested_paths
     return Expansion(
         source, original, tree, paths, stats, counted, bool(found), index_wide, bool(blends)
     )
@@ -174,10 +182,6 @@ def _with_stats(
 
 def _texts(tree: Node) -> list[Text]:
     return [node for node in walk(tree) if isinstance(node, Text)]
-
-
-def _leaves(tree: Node) -> list[Leaf]:
-    return [node for node in walk(tree) if isinstance(node, Leaf)]
 
 
 def _each_text(node: Node, change: Callable[[Text], Node]) -> Node:
@@ -215,13 +219,6 @@ def _as_constants(node: Node, leaves: set[Leaf]) -> Node:
     return rebuilt(node, lambda child: _as_constants(child, leaves))
 
 
-def _may_be_ruled_out(tree: Node) -> bool:
-    """A shard cannot tell that it lacks a term before it has counted it."""
-    nodes = walk(tree, filters=True)
-    return not all(isinstance(n, Bool | DisMax | Leaf | Cover) or n is NOTHING for n in nodes)
-
-
-def _term_counters(layout: Layout, leaves: list[Leaf]) -> list[Json]:
+def _term_counters(snapshot: Snapshot, terms: Iterable[Term]) -> list[Json]:
     """A shard counts no n for a clause that it rules out."""
-    terms = dict.fromkeys((leaf.field, token) for leaf in leaves for token in leaf.tokens)
-    return [*starmap(layout.term_query, terms)]
+    return [scoring_term(snapshot, *term) for term in dict.fromkeys(terms)]

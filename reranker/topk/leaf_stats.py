@@ -1,6 +1,5 @@
 """The statistics that each leaf of a query is scored with."""
 
-import re
 from itertools import starmap
 
 from msgspec import Struct
@@ -12,10 +11,10 @@ from reranker.query.tree import Leaf, leaf_dsl
 from reranker.scoring.forest import Terms
 from reranker.scoring.labels import label
 from reranker.stats import probes, term_stats
+from reranker.stats.layout import Layout
 from reranker.stats.probes import NO_IDF, Similarity, counting_fields, within
 from reranker.stats.snapshot import Snapshot
-
-_WORD = re.compile(r'[^\s()\[\]",]+')
+from reranker.topk.uncounted import words_of
 
 
 class Counts(Struct, frozen=True):
@@ -40,8 +39,11 @@ class Unmeasured(Exception):
         self.leaf = leaf
 
 
-def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
-    """For each leaf but those that score a constant, as if none were blended."""
+def of(snapshot: Snapshot, leaves: list[Leaf], counters: list[Json]) -> Plan[dict[Leaf, LeafStats]]:
+    """For each leaf but those that score a constant, as if none were blended.
+
+    `counters` stand beside the leaves in any query of them.
+    """
     tokens: dict[str, list[str]] = {}
     groups = []
     for leaf in leaves:
@@ -53,7 +55,7 @@ def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
     by_field = dict(zip(tokens, similarities, strict=True))
     stats: dict[Leaf, LeafStats] = {}
     if groups:
-        found = yield from together([_synonyms(snapshot, group, leaves) for group in groups])
+        found = yield from together([_synonyms(snapshot, g, leaves, counters) for g in groups])
         stats |= {g: s for g, s in zip(groups, found, strict=True) if not _scores_a_constant(s)}
     for leaf in leaves:
         n: tuple[int, ...] = ()
@@ -67,6 +69,12 @@ def of(snapshot: Snapshot, leaves: list[Leaf]) -> Plan[dict[Leaf, LeafStats]]:
         elif n and similarity and similarity is not NO_IDF:
             stats[leaf] = LeafStats(similarity, (Counts(n, n),))
     return stats
+
+
+def field_counters(layout: Layout, leaves: list[Leaf]) -> list[Json]:
+    """No query may name the subfields that Elasticsearch makes, so there a leaf counts itself."""
+    unnamed = [n.clause for n in leaves if n.clause and not layout.fields_behind(n.field)]
+    return layout.field_counters(leaf.field for leaf in leaves) + unnamed * (layout.shards > 1)
 
 
 def _scores_a_constant(stats: LeafStats) -> bool:
@@ -89,7 +97,7 @@ def are_index_wide(
             return False
         if "(" not in text or field not in snapshot.layout.fields:
             continue
-        words = _WORD.findall(text)
+        words = [word for _, word in words_of(snapshot.layout, group)]
         yield from term_stats.doc_freqs(snapshot, field, words)
         held = {snapshot.doc_freqs[field, word] for word in words} - {0}
         needed = {max(held, default=0)} if group.startswith("Synonym(") else held
@@ -105,7 +113,9 @@ def _field(snapshot: Snapshot, field: str, tokens: list[str]) -> Plan[Similarity
     return (yield from probes.similarity(snapshot, field, held))
 
 
-def _synonyms(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafStats]:
+def _synonyms(
+    snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf], counters: list[Json]
+) -> Plan[LeafStats]:
     """A group has the n of its commonest member, on every shard that holds that one."""
     field, members = leaf.field, list(leaf.synonyms)
     if members and snapshot.trusts_cache and snapshot.layout.predictable(field):
@@ -118,12 +128,11 @@ def _synonyms(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafSt
             alike = bool(by_shard[:, counts.index(n)].all())
         if alike and similarity and n:
             return LeafStats(similarity, (Counts((n,), (n,)),))
-    return (yield from _group(snapshot, leaf, leaves))
+    return _group(leaf, [*(yield from _alone(snapshot, leaf, leaves, counters)).values()])
 
 
-def _group(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafStats]:
+def _group(leaf: Leaf, shown: list[Terms]) -> LeafStats:
     """A leaf whose terms only the engine knows shows them in a hit of each shard."""
-    shown = list((yield from _alone(snapshot, leaf, leaves)).values())
     if not shown:
         return ABSENT
     if len(set(_names(shown[0]))) > 1:
@@ -133,11 +142,11 @@ def _group(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[LeafStats
 
 
 def pooled(
-    snapshot: Snapshot, leaf: Leaf, stats: dict[Leaf, LeafStats], query: Json
+    snapshot: Snapshot, leaf: Leaf, stats: dict[Leaf, LeafStats], query: Json, counters: list[Json]
 ) -> Plan[LeafStats]:
     """A group's statistics in a query whose other clauses may lend its terms another n."""
     holders = {"post_filter": within(snapshot, leaf.field, leaf_dsl(leaf, 1.0))}
-    plans = [_alone(snapshot, leaf, list(stats)), _shown(snapshot, query, holders)]
+    plans = [_alone(snapshot, leaf, list(stats), counters), _shown(snapshot, query, holders)]
     alone, among = yield from together(plans)
     counts = set()
     for shard in alone.keys() & among.keys():
@@ -151,12 +160,14 @@ def pooled(
     return LeafStats(stats[leaf].similarity, ways or stats[leaf].counts)
 
 
-def _alone(snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf]) -> Plan[dict[str, Terms]]:
+def _alone(
+    snapshot: Snapshot, leaf: Leaf, leaves: list[Leaf], counters: list[Json]
+) -> Plan[dict[str, Terms]]:
     """A shard that cuts a prefix short of a term counts it only if another leaf has it."""
     query = within(snapshot, leaf.field, leaf_dsl(leaf, 1.0))
     if snapshot.layout.shards > 1:
         others = [leaf_dsl(n, 1.0) for n in leaves if n.field == leaf.field and n is not leaf]
-        query = counting(query, others)
+        query = counting(query, others + counters)
     return _shown(snapshot, counting_fields(snapshot, [leaf.field], query), {})
 
 

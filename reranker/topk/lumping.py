@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
-from reranker.query.tree import Bool, Constant, Leaf, Lump, Node, rebuilt, to_dsl, walk
+from reranker.query.tree import Bool, Constant, Leaf, Lump, Node, leaves_of, rebuilt, to_dsl, walk
 from reranker.topk.leaf_stats import LeafStats
 
 _MOST_PER_LEAF_KEPT = 10  # terms; the engine still looks up each one in a lump
 
 
 def can_fit(tree: Node, most_leaves: int) -> bool:
-    leaves = sum(isinstance(node, Leaf) for node in walk(tree))
+    leaves = len(leaves_of(tree))
     return leaves <= most_leaves or (
         leaves <= _MOST_PER_LEAF_KEPT * most_leaves and leaves - len(_optional(tree)) <= most_leaves
     )

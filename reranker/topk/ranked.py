@@ -33,7 +33,13 @@ class Prepared(Struct, frozen=True):
     request: Search
     query: Expansion
     rescorers: list[Expansion]
-    provable: bool
+
+    @property
+    def provable(self) -> bool:
+        """Known for good only once its hits have been scored."""
+        expansions = self.query, *self.rescorers
+        counted = all(one.index_wide and not one.short_counts for one in expansions)
+        return counted and self.request.window is None
 
 
 class Asking(Struct, frozen=True):
@@ -68,9 +74,7 @@ def prepare(snapshot: Snapshot, request: Search, policies: list[Policy]) -> Plan
         found = [Expansion.skipped(snapshot, tree) for tree in trees]
     else:
         found = yield from together([expand(snapshot, tree) for tree in trees])
-    for expansion in found:
-        provable &= expansion.index_wide
-    return Prepared(request, found[0], found[1:], provable)
+    return Prepared(request, found[0], found[1:])
 
 
 def _may_blend(trees: list[Node]) -> bool:

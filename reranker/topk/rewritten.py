@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +20,7 @@ from reranker.query.tree import (
     Node,
     Opaque,
     Text,
+    leaves_of,
     rebuilt,
     to_dsl,
     walk,
@@ -29,6 +30,7 @@ from reranker.stats import probes
 from reranker.stats.snapshot import Snapshot
 from reranker.topk.lumping import with_zeros_joined
 from reranker.topk.spelling import group_leaf, options_of, profiled, spellings, term_leaf
+from reranker.topk.uncounted import Term, dropped_terms, fixed_words
 
 _FUZZY_WORD = re.compile(r'(?<!")~')  # after a quote, it is a phrase's slop
 _EXPANSIONS = 50  # the most terms that a fuzzy word or a prefix becomes on a shard, by default
@@ -36,8 +38,9 @@ _EXPANSIONS = 50  # the most terms that a fuzzy word or a prefix becomes on a sh
 
 class Rewritten(NamedTuple):
     tree: Node
-    blended: Mapping[tuple[str, int], set[tuple[str, str]]] = {}  # if so, each shard's terms
+    blended: Mapping[tuple[str, int], set[Term]] = {}  # if so, each shard's terms
     groups: tuple[str, ...] = ()  # the synonym groups and phrases that all shards print alike
+    uncounted: Collection[Term] = ()  # that some shard counts only if it is asked to
 
 
 def rewritten(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
@@ -70,13 +73,16 @@ def _read(
     reader = lucene.Reader(lambda term: term_leaf(layout, term), placeholder, patterns)
     read = [reader.read(root) for _, root in shards]
     roots = [tree for tree in read if tree is not NOTHING]
-    leaves = [node for root in roots for node in walk(root) if isinstance(node, Leaf)]
+    leaves = [leaf for root in roots for leaf in leaves_of(root)]
     alike = len({root["description"] for _, root in shards} - {""}) == 1
     groups = tuple(filter(printed.get, printed)) if alike else ()
+    differ = len({root["description"] for _, root in shards}) > 1
+    uncounted = fixed_words(layout, filter(printed.get, printed)) if differ else set()
     lone = all(isinstance(root, Leaf) and not root.tokens for root in roots)
     if lone and len({leaf.field for leaf in leaves}) == 1:
         synonyms = leaves[0].synonyms if alike else ()
-        return Rewritten(Leaf(leaves[0].field, (), clause=clause, synonyms=synonyms), groups=groups)
+        leaf = Leaf(leaves[0].field, (), clause=clause, synonyms=synonyms)
+        return Rewritten(leaf, {}, groups, uncounted)
     anonymous = {part: False for part in printed if lucene.is_anonymous(part)}
     spelled: dict[str, Node] = {}
     if leaves or patterns:  # a boosted pattern may turn out to be a term
@@ -93,19 +99,23 @@ def _read(
         own = reader.read(root) if printed else own
         trees[shard[0]].append(own)
         if may_blend(text):
-            blended[shard] = {(leaf.field, token) for leaf in _leaves(own) for token in leaf.tokens}
+            blended[shard] = {
+                (leaf.field, token) for leaf in leaves_of(own) for token in leaf.tokens
+            }
+    if blended and differ:  # the terms of any other clause are all counted anyway
+        uncounted |= dropped_terms([tree for some in trees.values() for tree in some])
     merged = {index: _merged(some, text) for index, some in trees.items()}
     tree = next(iter(merged.values()))
     if len(merged) > 1 and len(_distinct(merged.values())) > 1:
         tree = Bool(should=tuple(_only_in(index, tree) for index, tree in merged.items()))
     tree = yield from _with_keywords_scored(snapshot, with_zeros_joined(tree))
-    return Rewritten(tree, blended, groups)
+    return Rewritten(tree, blended, groups, uncounted)
 
 
 def _with_keywords_scored(snapshot: Snapshot, tree: Node) -> Plan[Node]:
     """Its terms are scored with BM25, also in a field whose `term` queries are constants."""
     fields, keywords = snapshot.layout.fields, dict[str, list[str]]()
-    for leaf in _leaves(tree) if snapshot.layout.is_opensearch else ():
+    for leaf in leaves_of(tree) if snapshot.layout.is_opensearch else ():
         if leaf.tokens and fields[leaf.field].type == "keyword":
             keywords.setdefault(leaf.field, []).extend(leaf.tokens)
     for field, tokens in keywords.items():
@@ -135,7 +145,7 @@ def _merged(trees: list[Node], text: Text) -> Node:
     for leaf in (leaf for leaves in sums for leaf in leaves or ()):
         boosts.setdefault((leaf.field, leaf.tokens), []).append(leaf)
     if None in sums or any(len({leaf.boost for leaf in same}) > 1 for same in boosts.values()):
-        plain = all(n.tokens[1:] == () and n.tokens for t in trees for n in _leaves(t))
+        plain = all(n.tokens[1:] == () and n.tokens for t in trees for n in leaves_of(t))
         return Cover(DisMax(tuple(trees)), to_dsl(text), tight=whole and plain)
     union = Bool(
         should=tuple(
@@ -174,10 +184,6 @@ def may_blend(text: Text) -> bool:
 
 def _only_in(index: str, tree: Node) -> Node:
     return Bool(must=(tree,), filter=(Constant({"term": {"_index": index}}),))
-
-
-def _leaves(tree: Node) -> list[Leaf]:
-    return [node for node in walk(tree) if isinstance(node, Leaf)]
 
 
 def _distinct(trees: Iterable[Node]) -> list[Node]:

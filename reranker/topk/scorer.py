@@ -12,7 +12,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import BudgetError, UnsupportedError
 from reranker.query.body import WINDOW_ADVICE
-from reranker.query.tree import Cover, Lump, Opaque
+from reranker.query.tree import Cover, Lump
 from reranker.scoring import parity
 from reranker.scoring.explanation import HiddenInputsError
 from reranker.scoring.forest import Terms
@@ -28,6 +28,7 @@ from reranker.topk.candidate import Candidate, Pick, matches
 from reranker.topk.focus import Focus
 from reranker.topk.named_scores import NamedScores, NoFit, can_be_named, without_our_names
 from reranker.topk.rider import Rider
+from reranker.topk.uncounted import short_counts
 from reranker.topk.weighted_query import WeightedQuery
 
 MOST_SCORED_AT_ONCE = 500
@@ -227,6 +228,9 @@ class Scorer(Struct, eq=False, dict=True):
         """The hits' scores, and then the same under each error of the means."""
         query = self.query
         self.check_counts(verified.forest.terms)
+        if self.index_wide and self.snapshot.layout.shards > 1 and query.has_opaque:
+            short = yield from short_counts(self.snapshot, verified.forest.terms)
+            query.expansion.short_counts.update(short)
         yield from fetch_policy_stats.for_hits(self.snapshot, self.policy, verified, query.stats)
         if query.finished_by_engine:
             return [(yield from self.finished_scores(verified)).tolist()]
@@ -272,4 +276,4 @@ class Scorer(Struct, eq=False, dict=True):
             counts = {n for counts in stats.counts for n in counts.scored}
             key = leaf.field, leaf.tokens[0] if len(leaf.tokens) == 1 else ""
             expected.setdefault(key, set()).update(counts)
-        return expected, not any(isinstance(node, Opaque) for node in self.query.inner_nodes)
+        return expected, not self.query.has_opaque

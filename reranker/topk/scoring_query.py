@@ -53,8 +53,7 @@ def counting_every_field(tree: Node, layout: Layout) -> Json:
     if layout.shards == 1:
         return to_dsl(tree)
     fields = {name for node in walk(tree) for name in fields_named(node, layout)}
-    scoring = (name for name in fields if layout.fields[name].has_term_vectors)
-    return counting(to_dsl(tree), layout.field_counters(scoring))
+    return counting(to_dsl(tree), layout.field_counters(fields))
 
 
 def has_names(query: Json) -> bool:

@@ -148,11 +148,14 @@ class WeightedQuery:
         )
 
     @cached_property
+    def has_opaque(self) -> bool:
+        return any(isinstance(node, Opaque) for node in self.inner_nodes)
+
+    @cached_property
     def never_negative(self) -> bool:
         """Of the policy's scores. Only the leaves that we know can vouch for that."""
-        known = not any(isinstance(node, Opaque) for node in self.inner_nodes)
         positive = all(weight.policy >= 0 for weight in self.weights.values())
-        return self.policy.scores_as_engine or (known and positive)
+        return self.policy.scores_as_engine or (positive and not self.has_opaque)
 
     @cached_property
     def never_zero(self) -> bool:

@@ -38,7 +38,8 @@ def _warnings(evidence: Evidence) -> Iterator[Note]:
     if unproved := [quote(query.id) for query in evidence.queries if not query.provable]:
         text = (
             f"Approximate for {count(len(unproved), 'query', 'queries')} ({listing(unproved)}): "
-            "each shard scores a group of synonyms by its own counts. One shard would be exact."
+            "a group of synonyms, or a clause that hides its terms, is scored with the counts of "
+            "only some shards. One shard would be exact."
         )
         yield Note("per-shard-synonyms", text, warning=True)
     for column in evidence.columns:
