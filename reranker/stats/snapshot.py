@@ -75,9 +75,13 @@ class Snapshot(Struct, eq=False):
         return bool(self.pit or chosen)
 
     @property
+    def documents(self) -> int:
+        return sum(live for live, _ in self.state.version)
+
+    @property
     def is_small(self) -> bool:
         """Whether a pass over every document costs less than a round trip."""
-        return sum(live for live, _ in self.state.version) <= _SMALL_INDEX
+        return self.documents <= _SMALL_INDEX
 
     @property
     def trusts_cache(self) -> bool:
@@ -149,7 +153,7 @@ class Snapshot(Struct, eq=False):
             live, version = reply["aggregations"]["all"], self.state.version
             reply = without(reply, "aggregations")
             newest = max((number for _, number in version if number is not None), default=None)
-            if (live["doc_count"], live["newest"]["value"]) != (sum(n for n, _ in version), newest):
+            if (live["doc_count"], live["newest"]["value"]) != (self.documents, newest):
                 raise IndexChanged
         return role_bonus.restored(asked, reply) if drowned else reply
 

@@ -256,7 +256,8 @@ def _holding(
     choices = [*starmap(snapshot.layout.terms_filter, tokens.items())]
     if not nested:
         choices = [within(snapshot, f, c) for f, c in zip(tokens, choices, strict=True)]
-    asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": [*choices, NEVER.clause]}}}}
+    choices.append(NEVER.clause)  # so that an index without these fields still counts
+    asked: Json = {"bool": {"must": query, "filter": {"bool": {"should": choices}}}}
     asked = within(snapshot, terms[0][0], asked) if nested else asked
     reply = yield from probes.asked(snapshot, {"query": asked, "size": size, "explain": True})
     hits: list[Json] = reply["hits"]["hits"]

@@ -21,6 +21,7 @@ from reranker.stats.snapshot import IndexChanged
 from reranker.topk.bounding_query import MARGIN, BoundingQuery
 from reranker.topk.candidate import Candidate, matches
 from reranker.topk.combination import Combination
+from reranker.topk.flat_query import Flat, flat_query
 from reranker.topk.named_scores import (
     EVERY_HIT,
     ORIGINAL,
@@ -88,6 +89,7 @@ class OneTrip:
         named: list[Json],
         params: dict[str, str] | None = None,
         rider: Rider | None = None,
+        flat: Flat | None = None,
     ) -> Plan[tuple[Json, list[Json]]]:
         """The reply, and those of its hits that are worth scoring."""
         query, sent = self.query, self.bound.query
@@ -105,9 +107,13 @@ class OneTrip:
         hits: list[Json] = reply["hits"]["hits"]
         hits = [hit for hit in hits if hit["_score"]] if padded else hits
         others = rider.others(hits) if rider else hits
+        others = [*filter(self._is_match, others)] if flat and flat.matches_all else others
         rivals = self._rivals(others)
         self._reached(rivals, exhausted=len(rivals) == len(others) and len(hits) < body["size"])
         return reply, rivals
+
+    def _is_match(self, hit: Json) -> bool:
+        return ORIGINAL in scores_by_name(self.snapshot, hit) or not self._agrees(hit, 0.0)
 
     def _reached(self, hits: list[Json], *, exhausted: bool) -> None:
         self.last = None if exhausted else hits[-1]["_score"] if hits else math.inf
@@ -124,10 +130,11 @@ class OneTrip:
         scorer, snapshot, query = self.scorer, self.snapshot, self.query
         rewriter = replace(query.rewriter, zero=TINY)
         named = NamedScores(snapshot, query, rewriter)
-        self.bound = query.bounding(replace(rewriter, names=named.names))
-        rider = scorer.rider
+        rewriter, rider = replace(rewriter, names=named.names), scorer.rider
+        flat = flat_query(snapshot, query, rewriter) if rider and not listed else None
+        self.bound = flat.bound if flat else query.bounding(rewriter)
         apart = [named.original(), *named.others(), *([EVERY_HIT] if rider else [])]
-        reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES, rider)
+        reply, hits = yield from self._search(body, listed, apart, NAMED_SCORES, rider, flat)
         if rider:
             if len(hits) < self.wanted and self.last is not None:
                 raise NoFit  # the rider has taken more than its k places

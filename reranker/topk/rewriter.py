@@ -77,7 +77,7 @@ class Rewriter(Struct, frozen=True):
         weight = self.weights.get(leaf)
         if weight is None:
             return self.absent
-        counts = weight.policy > 0 or (weight.policy < 0 and self._is_negated(leaf))
+        counts = weight.policy > 0 or (weight.policy < 0 and self.is_negated(leaf))
         return abs(weight.policy) / weight.sent if counts else self.zero
 
     def _leaf(self, leaf: Leaf) -> Written:
@@ -85,8 +85,8 @@ class Rewriter(Struct, frozen=True):
         if weight is None:
             return Written(self._scaled(leaf))
         negative = weight.policy < 0
-        if negative and self._is_negated(leaf):
-            return self._negated([leaf])
+        if negative and self.is_negated(leaf):
+            return self.negated([leaf])
         if weight.tf_change and weight.policy and not (negative and leaf.uncertain):
             return under_other_tf(leaf, weight, weight.tf_change, scripts=self.scripts)
         return Written(self._scaled(leaf), 0.0, weight.tight and not negative)
@@ -94,16 +94,16 @@ class Rewriter(Struct, frozen=True):
     def _scaled(self, leaf: Leaf) -> Json:
         return leaf_dsl(leaf, leaf.boost * self.scale(leaf), self.names.get(leaf))
 
-    def _is_negated(self, leaf: Leaf) -> bool:
+    def is_negated(self, leaf: Leaf) -> bool:
         weight = self.weights.get(leaf)
         negative = weight is not None and weight.policy < 0 and not weight.tf_change
         return negative and self.scripts and not leaf.uncertain
 
-    def _negated(self, leaves: Sequence[Leaf]) -> Written:
+    def negated(self, leaves: Sequence[Leaf], also: Sequence[Json] = ()) -> Written:
         """One script for them all costs little more than one for each."""
         weights = [self.weights[leaf] for leaf in leaves]
         most = -sum(leaf.boost * w.policy for leaf, w in zip(leaves, weights, strict=True))
-        terms = {"bool": {"should": [*map(self._scaled, leaves)]}}
+        terms = {"bool": {"should": [*map(self._scaled, leaves), *also]}}
         return Written(_subtracted(most, terms), most, all(weight.tight for weight in weights))
 
     def _lump(self, node: Lump) -> Written:
@@ -123,14 +123,14 @@ class Rewriter(Struct, frozen=True):
         negative: list[Leaf] = []
         grouped = "minimum_should_match" not in node.options
         for child in node.should:
-            if grouped and isinstance(child, Leaf) and self._is_negated(child):
+            if grouped and isinstance(child, Leaf) and self.is_negated(child):
                 negative.append(child)
             else:
                 optional.append(child)
         parts = [*map(self.write, (*node.must, *optional))]
         if negative:
             optional.append(Bool(should=tuple(negative)))
-            parts.append(self._negated(negative))
+            parts.append(self.negated(negative))
         queries, shifts, tight = zip(*parts, strict=True)
         required, shift = len(node.must), sum(shifts)
         query = bool_dsl(node, [*queries[:required]], [*queries[required:]])

@@ -1,6 +1,7 @@
 """Runs a search for nearest neighbours inside a lexical leg's, which spares a round trip.
 
 Its scores are multiplied by a power of two, which rounds nothing, so that its hits come first.
+A lexical score that is added to one is too small to change a bit of it.
 """
 
 from reranker.cluster.plan import Json
@@ -8,8 +9,8 @@ from reranker.query.tree import boosted, dis_max_dsl, without
 from reranker.scoring.rescoring import Key, key_of
 from reranker.topk.candidate import Candidate, matches
 
-_SCALE = 2.0**50
-_LEAST = 2.0**30  # above any lexical score
+_SCALE = 2.0**80
+_LEAST = 2.0**50  # above any lexical score
 
 
 class Rider:
@@ -21,7 +22,10 @@ class Rider:
 
     def aboard(self, body: Json) -> Json:
         """The lexical search with this one in it."""
-        both = dis_max_dsl([boosted(self._query, _SCALE), body["query"]], 0.0, {})
+        lexical, ours = body["query"], boosted(self._query, _SCALE)
+        both = dis_max_dsl([ours, lexical], 0.0, {})
+        if lexical.get("bool", {}).keys() == {"should"}:  # one disjunction is scored faster
+            both = {"bool": {"should": [ours, *lexical["bool"]["should"]]}}
         return body | {"query": both, "size": body["size"] + self.k, "sort": ["_score", "_doc"]}
 
     def others(self, hits: list[Json]) -> list[Json]:

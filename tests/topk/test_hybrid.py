@@ -171,6 +171,40 @@ def test_short_legs_on_a_small_index_take_one_request(
         assert hit["_source"]["text"] == SOURCES[hit["_id"]]["text"]
 
 
+@pytest.mark.parametrize("strangers", [0, 2, 30], ids="{} unmatched".format)
+def test_negative_terms_beside_nearest_neighbours(
+    engine_url, client, index_name, monkeypatch, lasting_lease, strangers
+):
+    """A document with none of the words would score 0, above every match, were it let in."""
+    if not vectors.has_vectors(client):
+        pytest.xfail("needs the k-NN plugin")
+    monkeypatch.setattr("reranker.topk.shortlist.FEWEST_TO_SPARE", 10_000)
+    sources = {id: s | {"text": f"{s['text']} the of and"} for id, s in SOURCES.items()}
+    sources |= {f"s{n}": {"text": "x", "vector": vectors.vector(-n - 1)} for n in range(strangers)}
+    sources["rare"] = {"text": "fir", "vector": vectors.vector("rare")}
+    papers = Reranker(client, vectors.make_vector_index(client, index_name, sources))
+    truth, near = (
+        BruteForce(sources, ["text"], has_factor(client)),
+        vectors.nearest(sources, POINT, 20),
+    )
+    for words in "oak elm yew fir", "the of and oak elm yew", "the of and oak elm yew fir":
+        query = {"match": {"text": words}}
+        scores = {id: score for id, score, _ in truth.ranking(query, RULES["raw"])}
+        summed = {id: scores.get(id, 0) + near.get(id, 0) for id in scores | near}
+        assert_is_top(papers.search({"query": query, "knn": KNN}, "raw"), summed)
+        parts = {"retrievers": [{"standard": {"query": query}}, {"knn": KNN}]}
+        body = {"retriever": {"rrf": parts | {"rank_window_size": 20}}}
+        assert_is_top(papers.search(body, "raw"), vectors.rrf([first(scores, 20), near]))
+    if strangers < 30 and client.info()["version"]["number"].startswith("3."):
+        with proxy(engine_url) as front, connect(front.url) as through:
+            papers = Reranker(through, index_name)
+            for _ in range(2):
+                front.calls.clear()
+                papers.search({"query": query, "knn": KNN}, "raw")
+        (only,) = front.calls
+        assert b"must_not" not in only.body
+
+
 @pytest.mark.parametrize("shards", [1, 3])
 @pytest.mark.parametrize("form", ["rrf", "sum", "hybrid"])
 def test_a_hit_has_the_names_that_it_matches_in_any_leg(client, built, legs, form, shards):
