@@ -24,9 +24,9 @@ from reranker.sweep.grid import Grid, Params
 from reranker.sweep.grid_scores import Batch, Ranker
 from reranker.sweep.measures import Judge
 from reranker.sweep.postings import Postings, read_postings
-from reranker.topk.expansion import expand
+from reranker.topk.expansion import expand, unweighted
 from reranker.topk.named_fields import check_named_fields
-from reranker.topk.scoring_query import counting_every_field, scoring_tree
+from reranker.topk.scoring_query import scoring_tree
 
 Requests: TypeAlias = Callable[[str, Params], Search]  # from a query's id
 _Check: TypeAlias = tuple[str, int]  # a query, and a combination of params
@@ -219,8 +219,8 @@ class Runner:
     def _hits(self, id_: str, combination: int, size: int) -> Plan[list[Json]]:
         layout = self.snapshot.layout
         tree = scoring_tree(self.request(id_, self.grid.combinations[combination]), layout)
-        body = {"query": counting_every_field(tree, layout), "size": size}
-        return self.snapshot.hits(body)
+        query = (yield from unweighted(self.snapshot, tree)).original
+        return (yield from self.snapshot.hits({"query": query, "size": size}))
 
 
 def _agree(hits: list[Json], scores: Floats) -> bool:

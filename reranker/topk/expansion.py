@@ -1,6 +1,6 @@
 """A query with every BM25 term in sight, and the statistics that each is scored with."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from reranker.cluster.batch import together
 from reranker.cluster.plan import Json, Plan
 from reranker.errors import LimitError
 from reranker.limits import MAX_TEXT_CLAUSES
-from reranker.query.index_wide import NEVER, counting, counting_first
+from reranker.query.index_wide import NEVER, counting
 from reranker.query.tree import (
     NOTHING,
     Bool,
@@ -29,22 +29,23 @@ from reranker.query.tree import (
     walk,
     without,
 )
-from reranker.stats.probes import scoring_term
 from reranker.stats.snapshot import IndexChanged, Snapshot
 from reranker.topk import leaf_stats, lumping
 from reranker.topk.analyzed import across_fields, analyzed, per_field
 from reranker.topk.blending import Blend, blended
+from reranker.topk.counters import Counters, counters_for, term_counters
 from reranker.topk.leaf_stats import LeafStats
-from reranker.topk.rewritten import Rewritten, may_blend, rewritten
-from reranker.topk.scoring_query import counting_every_field, has_names
-from reranker.topk.uncounted import Term, dropped_words, is_droppable, terms_of_leaves
+from reranker.topk.rewritten import Rewritten, may_blend, may_drop_terms, rewritten
+from reranker.topk.scoring_query import has_names, named_field_counters
+from reranker.topk.uncounted import is_droppable, terms_of_leaves
 
 
 class Expansion(Struct, frozen=True):
     """It is the same under every policy."""
 
     source: Node  # as the user wrote it
-    original: Json  # the same as DSL, whose explanation a policy rescores
+    counters: Counters
+    original: Json  # the two as DSL, whose explanation a policy rescores
     tree: Node  # with no `Text` left, and boosts pushed down to the leaves
     nested_paths: list[str]  # of the index
     leaves: dict[Leaf, LeafStats] = {}  # those that BM25 scores
@@ -55,10 +56,9 @@ class Expansion(Struct, frozen=True):
     short_counts: set[str] = set()  # the parts that a hit has shown some shard not to count
 
     @staticmethod
-    def skipped(snapshot: Snapshot, source: Node) -> "Expansion":
-        """For when the engine's own scores choose the hits."""
-        original = counting_every_field(source, snapshot.layout)
-        return Expansion(source, original, Opaque(original), snapshot.layout.nested_paths)
+    def whole(snapshot: Snapshot, source: Node, counters: Counters) -> "Expansion":
+        original = counters.around(to_dsl(source))
+        return Expansion(source, counters, original, Opaque(original), snapshot.layout.nested_paths)
 
     @property
     def named_clauses(self) -> list[Json]:
@@ -80,6 +80,26 @@ class Expansion(Struct, frozen=True):
 
 
 def expand(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
+    split, found = yield from _read(snapshot, source)
+    counters = counters_for(snapshot, split, found)
+    while True:
+        try:
+            return (yield from _with_stats(snapshot, source, split, found, counters))
+        except _Unwritable as unwritable:
+            found |= {text: Rewritten(Opaque(to_dsl(text))) for text in unwritable.args}
+
+
+def unweighted(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
+    """For when the engine's own scores choose the hits."""
+    layout = snapshot.layout
+    counters = Counters(named_field_counters(source, layout))
+    if layout.shards > 1 and any(map(may_drop_terms, _texts(source))):
+        counters = counters_for(snapshot, *(yield from _read(snapshot, source)))
+    return Expansion.whole(snapshot, source, counters)
+
+
+def _read(snapshot: Snapshot, source: Node) -> Plan[tuple[Node, dict[Text, Rewritten]]]:
+    """The tree with the terms that follow from tokens, and those of each text that is left."""
     layout = snapshot.layout
     split = _each_text(source, lambda text: per_field(text, layout))
     texts = _texts(split)
@@ -92,11 +112,7 @@ def expand(snapshot: Snapshot, source: Node) -> Plan[Expansion]:
     if texts := _texts(split):
         plans = [_terms_of(snapshot, text) for text in texts]
         found = dict(zip(texts, (yield from together(plans)), strict=True))
-    while True:
-        try:
-            return (yield from _with_stats(snapshot, source, split, found))
-        except _Unwritable as unwritable:
-            found |= {text: Rewritten(Opaque(to_dsl(text))) for text in unwritable.args}
+    return split, found
 
 
 def _terms_of(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
@@ -112,7 +128,7 @@ class _Unwritable(Exception):
 
 
 def _with_stats(
-    snapshot: Snapshot, source: Node, split: Node, found: dict[Text, Rewritten]
+    snapshot: Snapshot, source: Node, split: Node, found: dict[Text, Rewritten], counters: Counters
 ) -> Plan[Expansion]:
     layout = snapshot.layout
     boosts: dict[Text, float] = {}
@@ -131,34 +147,17 @@ def _with_stats(
     opaque = any(isinstance(result.tree, Opaque) for result in found.values())
     if opaque and any(map(may_blend, found)):
         # A term's places may come to share one n, so the unseen ones cast doubt on every leaf.
-        return replace(Expansion.skipped(snapshot, source), by_engine=True)
-    blends, original = [], to_dsl(source)
-    counters = {text: _term_counters(snapshot, sorted(found[text].uncounted)) for text in pushed}
-    every_counter = [counter for some in counters.values() for counter in some]
+        return replace(Expansion.whole(snapshot, source, counters), by_engine=True)
+    blends, original = [], counters.around(to_dsl(source))
     for text, own in pushed.items():
         if by_shard := found[text].blended:
             terms = [leaf for leaf in leaves_of(own) if len(leaf.tokens) == 1]
-            blends.append(Blend(text, boosts[text], own, terms, by_shard, counters[text]))
-    counted, counts_terms = every_counter, False
-    if layout.shards > 1 and (found or any(leaf.clause for leaf in leaves)):
-        # Counting a term as itself would take the place of its blended count.
-        taken = {term for blend in blends for term in blend.terms}
-        unblended = [leaf for leaf in leaves if taken.isdisjoint(terms_of_leaves([leaf]))]
-        fields = leaf_stats.field_counters(layout, leaves)
-        words = dropped_words(split, {text: found[text].blended.values() for text in found})
-        original = counting(
-            counting_every_field(source, layout) if opaque else original,
-            [*fields, *_term_counters(snapshot, terms_of_leaves(unblended)), *map(to_dsl, words)],
-        )
-        original = counting_first(original, every_counter)
-        counts_terms = any(leaf.clause for leaf in leaves) or any(
-            map(is_droppable, pushed.values())
-        )
-        counted = counted + fields if counts_terms else counted
+            dropped = term_counters(snapshot, sorted(found[text].uncounted))
+            blends.append(Blend(text, boosts[text], own, terms, by_shard, dropped))
     try:
-        stats = yield from leaf_stats.of(snapshot, leaves, every_counter)
+        stats = yield from leaf_stats.of(snapshot, leaves, counters.first)
         if blends:
-            stats |= yield from blended(snapshot, stats, blends, original, every_counter)
+            stats |= yield from blended(snapshot, stats, blends, original, counters.first)
     except leaf_stats.Unmeasured as error:
         owners = [text for text, own in pushed.items() if error.leaf in leaves_of(own)]
         # With no owner it is a group that we read from tokens. A fresh attempt asks the engine.
@@ -169,14 +168,24 @@ def _with_stats(
         index_wide = yield from leaf_stats.are_index_wide(snapshot, stats, groups)
     if len(stats) < len(leaves):
         tree = _as_constants(tree, set(leaves) - stats.keys())
-    if found:
-        tree = lumping.with_rarest_lumped(tree, stats, snapshot.most_leaves // (1 + counts_terms))
-    if counts_terms:
-        lumped = {leaf for node in walk(tree) if isinstance(node, Lump) for leaf in node.leaves}
-        counted += _term_counters(snapshot, terms_of_leaves(n for n in leaves if n not in lumped))
+    droppable = layout.shards > 1 and (
+        any(leaf.clause for leaf in leaves) or any(map(is_droppable, pushed.values()))
+    )
+    if found:  # a term that is counted too takes two clauses
+        tree = lumping.with_rarest_lumped(tree, stats, snapshot.most_leaves // (1 + droppable))
+    counted = counters.first + (_counters_of(snapshot, tree, leaves) if droppable else [])
     paths = layout.nested_paths
     return Expansion(
-        source, original, tree, paths, stats, counted, bool(found), index_wide, bool(blends)
+        source,
+        counters,
+        original,
+        tree,
+        paths,
+        stats,
+        counted,
+        bool(found),
+        index_wide,
+        bool(blends),
     )
 
 
@@ -219,6 +228,8 @@ def _as_constants(node: Node, leaves: set[Leaf]) -> Node:
     return rebuilt(node, lambda child: _as_constants(child, leaves))
 
 
-def _term_counters(snapshot: Snapshot, terms: Iterable[Term]) -> list[Json]:
-    """A shard counts no n for a clause that it rules out."""
-    return [scoring_term(snapshot, *term) for term in dict.fromkeys(terms)]
+def _counters_of(snapshot: Snapshot, tree: Node, leaves: list[Leaf]) -> list[Json]:
+    """For a query of our own, in which nothing is blended and a lump needs no statistics."""
+    lumped = {leaf for node in walk(tree) if isinstance(node, Lump) for leaf in node.leaves}
+    terms = terms_of_leaves(leaf for leaf in leaves if leaf not in lumped)
+    return leaf_stats.field_counters(snapshot.layout, leaves) + term_counters(snapshot, terms)

@@ -16,7 +16,7 @@ from reranker.stats.snapshot import Snapshot
 from reranker.topk import scoring_query
 from reranker.topk.candidate import Candidate, ordered
 from reranker.topk.collector import Top, top
-from reranker.topk.expansion import Expansion, expand
+from reranker.topk.expansion import Expansion, expand, unweighted
 from reranker.topk.finishing import finished
 from reranker.topk.focus import Focus
 from reranker.topk.rewritten import may_blend
@@ -70,10 +70,8 @@ def prepare(snapshot: Snapshot, request: Search, policies: list[Policy]) -> Plan
     if layout.shards > 1 and request.rescorers and _may_blend(trees):
         # Shards pool one n for each term, and a later query's takes the place of an earlier one's.
         trees = [counting_too(tree, trees[at + 1 :]) for at, tree in enumerate(trees)]
-    if not provable or (layout.shards == 1 and all(p.scores_as_engine for p in policies)):
-        found = [Expansion.skipped(snapshot, tree) for tree in trees]
-    else:
-        found = yield from together([expand(snapshot, tree) for tree in trees])
+    weighs = provable and (layout.shards > 1 or not all(p.scores_as_engine for p in policies))
+    found = yield from together([(expand if weighs else unweighted)(snapshot, t) for t in trees])
     return Prepared(request, found[0], found[1:])
 
 
@@ -104,7 +102,7 @@ def ranked(
         asking.rider,
     )
     if request.window is not None:
-        return (yield from _of_window(scorer, request, asking))
+        return (yield from _of_window(scorer, prepared, asking))
     if not request.size:
         return Ranked(scorer, Top(), [])
     if request.is_finished_by_engine:
@@ -130,20 +128,21 @@ def ranked(
     return Ranked(scorer, found, found.best[request.offset :])
 
 
-def window_body(snapshot: Snapshot, request: Search) -> Json:
+def window_body(snapshot: Snapshot, prepared: Prepared) -> Json:
     """The user's own search, for as many hits as the window."""
-    layout = snapshot.layout
+    layout, request = snapshot.layout, prepared.request
     tree = scoring_query.without_inner_hits(scoring_query.user_tree(request, layout))
-    query = scoring_query.counting_every_field(scoring_query.index_wide(tree, layout), layout)
+    query = prepared.query.counters.around(to_dsl(scoring_query.index_wide(tree, layout)))
     body = {"query": query, "size": request.window, "explain": True, "track_scores": True}
     if request.post_filter:
         body["post_filter"] = to_dsl(scoring_query.without_inner_hits(request.post_filter))
     return request.part((*CHOOSERS, *_WINDOW_KEYS, "indices_boost")) | body
 
 
-def _of_window(scorer: Scorer, request: Search, asking: Asking) -> Plan[Ranked]:
+def _of_window(scorer: Scorer, prepared: Prepared, asking: Asking) -> Plan[Ranked]:
     snapshot, policy, stats = scorer.snapshot, scorer.policy, scorer.query.stats
-    body = window_body(snapshot, request) | {"_source": False, "track_total_hits": False}
+    request = prepared.request
+    body = window_body(snapshot, prepared) | {"_source": False, "track_total_hits": False}
     reply = yield from snapshot.search(body | asking.extras, index_wide=scorer.index_wide)
     verified = scorer.verified(reply["hits"]["hits"])
     yield from fetch_policy_stats.for_hits(snapshot, policy, verified, stats)

@@ -59,11 +59,7 @@ def rewritten(snapshot: Snapshot, text: Text) -> Plan[Rewritten]:
 def _read(
     snapshot: Snapshot, text: Text, shards: list[tuple[tuple[str, int], Json]]
 ) -> Plan[Rewritten]:
-    clause, layout, options = to_dsl(text), snapshot.layout, options_of(text)
-    words = str(options.get("query", ""))
-    patterns = "prefix" in f"{text.kind} {options.get('type')}" or (
-        text.kind.endswith("query_string") and not set(words).isdisjoint("*?[{/<>")
-    )
+    clause, layout, patterns = to_dsl(text), snapshot.layout, _has_patterns(text)
     printed: dict[str, bool] = {}
 
     def placeholder(description: str, scoring: bool) -> Node:
@@ -103,7 +99,8 @@ def _read(
                 (leaf.field, token) for leaf in leaves_of(own) for token in leaf.tokens
             }
     if blended and differ:  # the terms of any other clause are all counted anyway
-        uncounted |= dropped_terms([tree for some in trees.values() for tree in some])
+        every = [tree for some in trees.values() for tree in some]
+        uncounted |= dropped_terms(every, lambda tree: _may_be_cut_short(tree, text))
     merged = {index: _merged(some, text) for index, some in trees.items()}
     tree = next(iter(merged.values()))
     if len(merged) > 1 and len(_distinct(merged.values())) > 1:
@@ -172,6 +169,18 @@ def _may_be_cut_short(tree: Node, text: Text) -> bool:
     constants = len(nodes) - by_field.total()
     rewrites = options.keys() & {"rewrite", "fuzzy_rewrite"}
     return bool(rewrites) or max(by_field.values(), default=0) + constants >= int(most)
+
+
+def _has_patterns(text: Text) -> bool:
+    """Whether it may hold a prefix, a wildcard or a range."""
+    options = options_of(text)
+    signs = text.kind.endswith("query_string") and set(str(options.get("query"))) & set("*?[{/<>")
+    return bool(signs) or "prefix" in f"{text.kind} {options.get('type')}"
+
+
+def may_drop_terms(text: Text) -> bool:
+    """Whether some shard may find that a part cannot match, before it has counted the rest."""
+    return text.kind.endswith("query_string") or may_blend(text) or _has_patterns(text)
 
 
 def may_blend(text: Text) -> bool:

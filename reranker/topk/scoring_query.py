@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from reranker.cluster.plan import Json
 from reranker.errors import UnsupportedError
 from reranker.query.body import CHOOSERS, Rescorer, Search, chosen_by_old_score
-from reranker.query.index_wide import counting, undecidable
+from reranker.query.index_wide import undecidable
 from reranker.query.parser import JOINS, listed
-from reranker.query.tree import MATCH_ALL, Bool, Node, Text, Wrapper, rebuilt, to_dsl, walk, without
+from reranker.query.tree import MATCH_ALL, Bool, Node, Text, Wrapper, rebuilt, walk, without
 from reranker.query.vectors import as_constants, depends_on_size
 from reranker.stats.layout import Layout
 
@@ -48,12 +48,13 @@ def index_wide(tree: Node, layout: Layout) -> Node:
     return tree if layout.shards == 1 else undecidable(tree, one_index=len(layout.indices) == 1)
 
 
-def counting_every_field(tree: Node, layout: Layout) -> Json:
+def named_field_counters(tree: Node, layout: Layout) -> list[Json]:
     """For a query whose terms we have not asked for: a shard that lacks a phrase counts no N."""
     if layout.shards == 1:
-        return to_dsl(tree)
-    fields = {name for node in walk(tree) for name in fields_named(node, layout)}
-    return counting(to_dsl(tree), layout.field_counters(fields))
+        return []
+    names = {name for node in walk(tree) for name in fields_named(node, layout)}
+    made = (f.name for f in layout.fields.values() if f.engine_made)
+    return layout.field_counters([*names, *(n for n in made if n.rpartition(".")[0] in names)])
 
 
 def has_names(query: Json) -> bool:

@@ -5,7 +5,7 @@ not. It then counts none of the other parts' terms, and a saturated one looks ra
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
 from reranker.cluster.batch import together
@@ -37,30 +37,31 @@ def fixed_words(layout: Layout, groups: Iterable[str]) -> set[Term]:
     return {term for group in groups for term in words_of(layout, _EXPANSIONS.sub("", group))}
 
 
-def dropped_terms(trees: Sequence[Node]) -> set[Term]:
-    """From each shard's tree: the terms of any conjunction that another shard lacks."""
-    conjunctions = [n for t in trees for n in walk(t) if isinstance(n, Bool) and n.has_conditions]
-    return {
-        term
-        for kept in (map(_terms, trees) if conjunctions else ())
-        for node in conjunctions
-        if not _can_match(node, kept)
-        for term in _terms(node) - kept
-    }
+def dropped_terms(trees: Sequence[Node], is_cut_short: Callable[[Node], bool]) -> set[Term]:
+    """From each shard's tree: the terms of any conjunction that another shard may lack.
+
+    Where a shard has cut a fuzzy word short, a missing term alone does not show that.
+    """
+    conjunctions = [node for tree in trees for node in _conjunctions(tree)]
+    dropped: set[Term] = set()
+    for tree in trees if conjunctions else ():
+        kept, cut_short = _terms(tree), is_cut_short(tree)
+        for node in conjunctions:
+            if not (cut_short and _can_match(node, kept)):
+                dropped |= _terms(node) - kept
+    return dropped
 
 
 def dropped_words(split: Node, by_shard: Mapping[Text, Collection[Collection[Term]]]) -> list[Text]:
     """The fuzzy words of any `match` that needs one for which some shard has no terms."""
-    conjunctions = (n for n in walk(split) if isinstance(n, Bool) and n.has_conditions)
-    matches = ([n for n in c.must + c.should if isinstance(n, Text)] for c in conjunctions)
+    matches = ([n for n in c.must + c.should if isinstance(n, Text)] for c in _conjunctions(split))
     lacking = (words for words in matches if not all(all(by_shard[word]) for word in words))
     return [word for words in lacking for word in words]
 
 
 def is_droppable(tree: Node) -> bool:
     """Whether a shard may drop terms from a query that we write from this tree."""
-    conjunctions = (n for n in walk(tree) if isinstance(n, Bool) and n.has_conditions)
-    return any(map(_may_be_ruled_out, (tree, *conjunctions)))
+    return any(map(_may_be_ruled_out, (tree, *_conjunctions(tree))))
 
 
 def short_counts(snapshot: Snapshot, terms: Terms) -> Plan[list[str]]:
@@ -82,6 +83,10 @@ def short_counts(snapshot: Snapshot, terms: Terms) -> Plan[list[str]]:
     return [*filter(is_short, shown)]
 
 
+def _conjunctions(tree: Node) -> list[Bool]:
+    return [node for node in walk(tree) if isinstance(node, Bool) and node.has_conditions]
+
+
 def _may_be_ruled_out(node: Node) -> bool:
     """A shard cannot tell that it lacks a term before it has counted it."""
     if not (parts := children(node, filters=True)):
@@ -92,8 +97,8 @@ def _may_be_ruled_out(node: Node) -> bool:
 
 def _can_match(node: Bool, kept: set[Term]) -> bool:
     def is_left(part: Node) -> bool:
-        terms = _terms(part)
-        return not terms or not terms.isdisjoint(kept)
+        known = [_terms(leaf) for leaf in leaves_of(part) if leaf.tokens]
+        return not known or any(map(kept.issuperset, known))
 
     enough = sum(map(is_left, node.should)) >= node.options.get("minimum_should_match", 0)
     return enough and all(map(is_left, (node, *node.must)))

@@ -52,6 +52,7 @@ NEEDING_A_RARE_WORD = [
     {"query_string": {"query": "+tag:spruce~1 +day:[2021-01-01 TO 2021-12-31]"}},
     {"query_string": {"query": "+text:?alnut +prefixes:oak*", "rewrite": "scoring_boolean"}},
     {"query_string": {"query": "+birch (sprucx~1 AND note:hickory)", "fields": ["text"]}},
+    {"query_string": {"query": '+yew~1 (phrases:"yew pad" AND part:1)', "fields": ["phrases"]}},
     {"match_phrase_prefix": {"text": "oak waln"}},
     {"match_phrase_prefix": {"syn": "yew waln"}},
 ]
@@ -59,9 +60,10 @@ NEEDING_A_RARE_WORD = [
 
 @pytest.mark.parametrize("split", ["shards", "indices"])
 @pytest.mark.parametrize("query", NEEDING_A_RARE_WORD)
-def test_a_saturated_term_keeps_its_count(client, indices, split, query):
-    ranking = Reranker(client, indices[split]).search(query, size=SIZE)
-    assert ranking.exact and len(ranking)
+@pytest.mark.parametrize("window", [None, len(DOCUMENTS)])
+def test_a_saturated_term_keeps_its_count(client, indices, split, query, window):
+    ranking = Reranker(client, indices[split]).search(query, size=SIZE, window=window)
+    assert ranking.exact == (window is None) and len(ranking)
     assert_is_top(ranking, scores_on_one_shard(client, indices, query, "clipped"))
 
 

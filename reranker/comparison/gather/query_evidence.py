@@ -115,7 +115,7 @@ class QueryGatherer:
         snapshot, request, source = self.snapshot, self.request, {"_source": side.source}
         hits: dict[Key, Json] = {}
         if request.window is not None and not self._is_plain:
-            body = window_body(snapshot, request) | source
+            body = window_body(snapshot, prepared) | source
             hits = by_key((yield from snapshot.hits(body, index_wide=side.index_wide)))
         elif request.rescorers:  # as if all were in its window, so that its terms show
             body = rescore.weighted_body(request, [part.original for part in prepared.rescorers])
