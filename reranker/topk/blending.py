@@ -236,7 +236,8 @@ def _shown(
                 found[term] = places
         return len(hits)
 
-    while terms and (yield from read(terms, min(len(terms), _EXPLAINED_AT_ONCE))):
+    # Fewer hits than were asked for are all the hits that hold these terms.
+    while (size := min(len(terms), _EXPLAINED_AT_ONCE)) and (yield from read(terms, size)) == size:
         if len(left := [term for term in terms if term not in found]) == len(terms):
             # These hits hold a term in a part of the query that they fail, and hide the others.
             counts = yield from together([read([term], _EXPLAINED_FOR_ONE) for term in terms])
