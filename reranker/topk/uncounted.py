@@ -53,10 +53,13 @@ def dropped_terms(trees: Sequence[Node], is_cut_short: Callable[[Node], bool]) -
 
 
 def dropped_words(split: Node, by_shard: Mapping[Text, Collection[Collection[Term]]]) -> list[Text]:
-    """The fuzzy words of any `match` that needs one for which some shard has no terms."""
-    matches = ([n for n in c.must + c.should if isinstance(n, Text)] for c in _conjunctions(split))
-    lacking = (words for words in matches if not all(all(by_shard[word]) for word in words))
-    return [word for words in lacking for word in words]
+    """The fuzzy words of any `match` that needs one for which some shard may have no terms."""
+    dropped = []
+    for match in _conjunctions(split):
+        words = [n for n in children(match) if isinstance(n, Text) and n.kind == "fuzzy"]
+        if not all(by_shard[word] and all(by_shard[word]) for word in words):
+            dropped += words
+    return dropped
 
 
 def is_droppable(tree: Node) -> bool:

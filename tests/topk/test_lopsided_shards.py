@@ -6,9 +6,12 @@ import uuid
 import pytest
 
 from reranker import Reranker
+from reranker.cluster.connect import connect
+from tests.support import services
 from tests.support.brute_force import IDFS
 from tests.support.by_hand import by_hand
 from tests.support.lopsided import DOCUMENTS, LopsidedQueries, make_lopsided
+from tests.support.proxy import proxy
 
 ROUNDS = int(os.environ.get("RERANKER_TEST_ROUNDS", "1"))
 SEED = os.environ.get("RERANKER_TEST_SEED", "")
@@ -64,6 +67,14 @@ NEEDING_A_RARE_WORD = [
 def test_a_saturated_term_keeps_its_count(client, indices, split, query, window):
     ranking = Reranker(client, indices[split]).search(query, size=SIZE, window=window)
     assert ranking.exact == (window is None) and len(ranking)
+    assert_is_top(ranking, scores_on_one_shard(client, indices, query, "clipped"))
+
+
+def test_fuzzy_words_are_counted_where_profile_is_forbidden(engine_url, client, indices):
+    query = NEEDING_A_RARE_WORD[0]
+    with proxy(engine_url, services.no_profile) as front, connect(front.url) as limited:
+        ranking = Reranker(limited, indices["shards"]).search(query, size=SIZE)
+    assert ranking.exact
     assert_is_top(ranking, scores_on_one_shard(client, indices, query, "clipped"))
 
 
