@@ -126,11 +126,15 @@ class Hybrid:
 
     def outcome(self, legs: dict[Leg, LegHits], also: Collection[Key]) -> Plan[Outcome]:
         fused, request = self.fused, self.request
-        hits = fused_hits(fused, legs)
-        for leg in self.legs if fused.reach == "all" else ():
-            if "query" in leg.body and (keys := {*also, *contenders(fused, hits, legs[leg])}):
-                legs[leg] = yield from self.legs[leg].extended(legs[leg], keys)
+        hits: list[Ranked[Key]] = []
+        for leg in (leg for leg in self.legs if fused.reach == "all" and "query" in leg.body):
+            keys = {*also}
+            if any(hit.key not in keys for g in legs if g is not leg for hit in legs[g].ranked):
                 hits = fused_hits(fused, legs)
+                keys.update(contenders(fused, hits, legs[leg]))
+            if keys:
+                legs[leg], hits = (yield from self.legs[leg].extended(legs[leg], keys)), []
+        hits = hits or fused_hits(fused, legs)
         if request.min_score is not None:
             hits = [hit for hit in hits if hit.score >= request.min_score]
         if fused.reach != "shard" and request.post_filter:

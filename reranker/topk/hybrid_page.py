@@ -80,7 +80,7 @@ def _in_one_search(hybrid: Hybrid, leg: Leg, policy: Policy) -> Plan[Outcome | N
         hybrid.fixed[other] = replace(LegHits.of(hits), detailed=hits)
     else:
         yield from hybrid.fetch_fixed(_details(hybrid))
-    return (yield from hybrid.outcome(hybrid.fixed | {leg: found}, ()))
+    return (yield from hybrid.outcome(hybrid.fixed | {leg: found}, rider.found))
 
 
 def _with_page_in_focus(
